@@ -1,0 +1,3 @@
+-- All Lua here runs inside Neovim, whose `vim` table is written to (`vim.bo`, `vim.g`).
+std = "luajit"
+globals = { "vim" }
