@@ -1,0 +1,27 @@
+//! The wire types of belay: the events of the log and the `agent/*` methods. No logic lives here.
+
+/// Gives each item the derives that every wire type needs.
+macro_rules! wire {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema, ts_rs::TS)]
+        $item
+    )*};
+}
+
+mod event;
+mod inbox;
+mod methods;
+mod model;
+mod tool;
+
+pub use event::*;
+pub use inbox::*;
+pub use methods::*;
+pub use model::*;
+pub use tool::*;
+
+/// The version that `initialize` announces under `capabilities.experimental.agent`.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// An event's place in its session, from 1 and without gaps.
+pub type Seq = u64;

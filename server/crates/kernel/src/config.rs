@@ -1,0 +1,237 @@
+//! Layers of TOML, merged key by key. Each value remembers where it came from.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IntoDeserializer};
+use serde_json::{Map, Value};
+use toml::de::DeTable;
+
+use crate::error::nearest;
+use crate::{Error, Result, Spec};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Origin {
+    pub layer: &'static str,
+    /// A file and line, or a variable's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.place.as_deref().unwrap_or(self.layer))
+    }
+}
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub key: String,
+    pub value: Value,
+    #[serde(flatten)]
+    pub origin: Origin,
+}
+
+/// The leaves of all layers; a later layer wins. An array is one leaf.
+#[derive(Clone, Default)]
+pub struct Config(BTreeMap<Vec<String>, (Value, Origin)>);
+
+impl Config {
+    /// Adds a layer from the text of `file`.
+    pub fn merge_toml(&mut self, layer: &'static str, file: &Path, text: &str) -> Result<()> {
+        let line_ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let place = |offset: usize| {
+            format!(
+                "{}:{}",
+                file.display(),
+                line_ends.partition_point(|&end| end < offset) + 1
+            )
+        };
+        let origin = |offset| Origin {
+            layer,
+            place: Some(place(offset)),
+        };
+        let merged = DeTable::parse(text).and_then(|t| self.merge_table(&[], t.get_ref(), &origin));
+        merged.map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = line_ends.partition_point(|&end| end < offset);
+            // Only the key is quoted, since the value may be a secret.
+            let key = text.lines().nth(line).and_then(|line| line.split_once('='));
+            let key = key.map_or_else(String::new, |(key, _)| format!("`{}`: ", key.trim()));
+            Error::Config {
+                place: place(offset),
+                message: format!("{key}{}", error.message()),
+            }
+        })
+    }
+
+    /// Sets one dotted key.
+    pub fn set(&mut self, key: &str, value: Value, origin: Origin) {
+        let path: Vec<_> = key.split('.').map(|part| part.trim().to_owned()).collect();
+        leaves(path, value, &mut |path, value| {
+            self.insert(path, value, origin.clone())
+        });
+    }
+
+    /// Sets `KEY=VALUE`, where the value is TOML if it parses as such, and else a string.
+    pub fn assign(&mut self, layer: &'static str, assignment: &str) -> Result<()> {
+        let Some((key, text)) = assignment.split_once('=') else {
+            let message = format!("`{assignment}` is not of the form KEY=VALUE");
+            return Err(Error::Config {
+                place: layer.into(),
+                message,
+            });
+        };
+        let value = toml::de::ValueDeserializer::parse(text).and_then(Value::deserialize);
+        self.set(
+            key,
+            value.unwrap_or_else(|_| text.into()),
+            Origin { layer, place: None },
+        );
+        Ok(())
+    }
+
+    fn merge_table(
+        &mut self,
+        prefix: &[String],
+        table: &DeTable,
+        origin: &dyn Fn(usize) -> Origin,
+    ) -> Result<(), toml::de::Error> {
+        for (key, value) in table {
+            let path = [prefix, &[key.get_ref().to_string()]].concat();
+            match value.get_ref().as_table() {
+                Some(inner) if !inner.is_empty() => self.merge_table(&path, inner, origin)?,
+                _ => {
+                    let value = Value::deserialize(value.clone().into_deserializer())?;
+                    self.insert(path, value, origin(key.span().start));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, path: Vec<String>, value: Value, origin: Origin) {
+        // A table header with nothing under it says nothing about the keys of earlier layers.
+        if value.is_object() && self.origin(&path).is_some() {
+            return;
+        }
+        let below = self.0.range(path.clone()..).map(|(key, _)| key);
+        let below: Vec<_> = below
+            .take_while(|key| key.starts_with(&path))
+            .cloned()
+            .collect();
+        for key in below
+            .iter()
+            .map(Vec::as_slice)
+            .chain((1..path.len()).map(|n| &path[..n]))
+        {
+            self.0.remove(key);
+        }
+        self.0.insert(path, (value, origin));
+    }
+
+    /// The origin of the first leaf at or below `path`.
+    fn origin(&self, path: &[String]) -> Option<&Origin> {
+        let (key, (_, origin)) = self.0.range(path.to_vec()..).next()?;
+        key.starts_with(path).then_some(origin)
+    }
+
+    fn error(&self, path: &[String], message: &str) -> Error {
+        let origin = (1..=path.len())
+            .rev()
+            .find_map(|length| self.origin(&path[..length]));
+        let place = origin.map_or_else(|| "config".into(), Origin::to_string);
+        Error::Config {
+            place,
+            message: format!("`{}`: {message}", path.join(".")),
+        }
+    }
+
+    pub(crate) fn check_tables(&self, specs: &[Spec]) -> Result<()> {
+        for (path, (value, _)) in &self.0 {
+            if !specs.iter().any(|spec| spec.id == path[0]) {
+                let hint = nearest(&path[0], specs.iter().map(|spec| spec.id));
+                return Err(self.error(path, &format!("there is no plugin `{}`{hint}", path[0])));
+            }
+            if path.len() == 1 && !value.is_object() {
+                return Err(self.error(path, &format!("must be a table, as in [{}]", path[0])));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn enabled(&self, plugin: &str) -> Result<bool> {
+        let path = vec![plugin.to_owned(), "enabled".to_owned()];
+        let Some((value, _)) = self.0.get(&path) else {
+            return Ok(true);
+        };
+        value
+            .as_bool()
+            .ok_or_else(|| self.error(&path, "must be true or false"))
+    }
+
+    /// A plugin's own keys, as nested objects.
+    pub(crate) fn table(&self, plugin: &str) -> Value {
+        let mut table = Value::Object(Map::new());
+        for (path, (value, _)) in self.0.iter().filter(|(path, _)| path[0] == plugin) {
+            if path[1..] != ["enabled"] {
+                *path[1..]
+                    .iter()
+                    .fold(&mut table, |table, key| &mut table[key]) = value.clone();
+            }
+        }
+        table
+    }
+
+    pub(crate) fn typed<T: DeserializeOwned>(&self, plugin: &str) -> Result<T> {
+        serde_path_to_error::deserialize(self.table(plugin)).map_err(|error| {
+            let keys = error.path().iter().map(|segment| segment.to_string());
+            let path: Vec<_> = std::iter::once(plugin.to_owned()).chain(keys).collect();
+            let message = error.inner().to_string();
+            // serde quotes the unknown name first, and then every valid one.
+            let mut names = message.split('`').skip(1).step_by(2);
+            match names.next() {
+                Some(name) if message.starts_with("unknown field") => {
+                    let hint = nearest(name, names.chain((path.len() == 2).then_some("enabled")));
+                    self.error(&path, &format!("unknown key{hint}"))
+                }
+                _ => self.error(&path, &message),
+            }
+        })
+    }
+
+    /// Every value of a plugin's config, defaults included.
+    pub(crate) fn settings(&self, spec: &Spec) -> Result<Vec<Setting>> {
+        let mut effective = (spec.effective)(self)?;
+        if !self.enabled(spec.id)? {
+            effective = serde_json::json!({ "enabled": false });
+        }
+        let mut settings = Vec::new();
+        leaves(vec![spec.id.to_owned()], effective, &mut |path, value| {
+            let base = Origin {
+                layer: "base",
+                place: None,
+            };
+            let origin = self.origin(&path).cloned().unwrap_or(base);
+            if path.len() > 1 {
+                settings.push(Setting {
+                    key: path.join("."),
+                    value,
+                    origin,
+                });
+            }
+        });
+        Ok(settings)
+    }
+}
+
+fn leaves(path: Vec<String>, value: Value, each: &mut dyn FnMut(Vec<String>, Value)) {
+    match value {
+        Value::Object(map) if !map.is_empty() => {
+            map.into_iter()
+                .for_each(|(key, value)| leaves([&path[..], &[key]].concat(), value, each));
+        }
+        value => each(path, value),
+    }
+}

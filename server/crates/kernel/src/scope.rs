@@ -1,0 +1,245 @@
+//! A scope owns mounted plugins, and moves from one set of them to the next.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::mount::Effects;
+use crate::view::Table;
+use crate::{Config, Mount, Result, Setting, Spec, View, order};
+
+/// A node of the tree: the workspace, a session or a subagent. It sees what its outer scopes offer.
+#[derive(Clone, Default)]
+pub struct Scope(Arc<Node>);
+
+#[derive(Default)]
+struct Node {
+    parent: Option<Scope>,
+    children: Mutex<Vec<Weak<Node>>>,
+    /// Held across a whole `apply`, so that two of them never interleave.
+    applying: Mutex<()>,
+    current: Mutex<Current>,
+}
+
+#[derive(Default)]
+struct Current {
+    specs: Vec<Spec>,
+    config: Config,
+    /// In mount order.
+    running: Vec<Arc<Mounted>>,
+    draining: Vec<Weak<Mounted>>,
+    view: View,
+}
+
+struct Mounted {
+    spec: Spec,
+    table: Value,
+    effects: Mutex<Effects>,
+    leases: watch::Sender<()>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// Known to the scope, and switched off in its config.
+    Disabled,
+    Running,
+    /// Unloaded, and waiting for the calls in flight before its effects are undone.
+    Draining,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub id: &'static str,
+    pub version: &'static str,
+    pub state: State,
+    pub provides: &'static [&'static str],
+    pub needs: &'static [&'static str],
+    pub config: Vec<Setting>,
+}
+
+impl Scope {
+    pub fn child(&self) -> Scope {
+        let child = Scope(Arc::new(Node {
+            parent: Some(self.clone()),
+            ..Node::default()
+        }));
+        let mut children = self.0.children.lock();
+        children.retain(|child| child.strong_count() > 0);
+        children.push(Arc::downgrade(&child.0));
+        child.0.current.lock().view = self.view();
+        child
+    }
+
+    pub fn view(&self) -> View {
+        self.0.current.lock().view.clone()
+    }
+
+    /// Makes `specs` under `config` this scope's plugins, or fails and changes nothing.
+    ///
+    /// Plugins that are new or reconfigured mount at once, with all that depend on them. The
+    /// returned future ends when the plugins they replace have drained and been undone.
+    pub fn apply(
+        &self,
+        specs: Vec<Spec>,
+        config: Config,
+    ) -> Result<impl Future<Output = ()> + use<>> {
+        let _applying = self.0.applying.lock();
+        config.check_tables(&specs)?;
+        let mut enabled = Vec::new();
+        for spec in &specs {
+            if config.enabled(spec.id)? {
+                enabled.push(spec.clone());
+            }
+        }
+        let old = self.0.current.lock().running.clone();
+        let running = self.mount(&order::sorted(&enabled, &self.inherited())?, &config, &old)?;
+
+        let kept = |old: &Arc<Mounted>| running.iter().any(|new| Arc::ptr_eq(new, old));
+        let retired: Vec<_> = old.into_iter().filter(|old| !kept(old)).rev().collect();
+        let mut current = self.0.current.lock();
+        current.draining.retain(|plugin| plugin.strong_count() > 0);
+        current.draining.extend(retired.iter().map(Arc::downgrade));
+        (current.specs, current.config, current.running) = (specs, config, running);
+        drop(current);
+        self.refresh();
+        Ok(async move {
+            for plugin in retired {
+                plugin.leases.closed().await;
+            }
+        })
+    }
+
+    /// Unloads every plugin of this scope.
+    pub async fn clear(&self) {
+        if let Ok(drained) = self.apply(Vec::new(), Config::default()) {
+            drained.await;
+        }
+    }
+
+    pub fn report(&self) -> Result<Vec<Report>> {
+        let current = self.0.current.lock();
+        let report = |spec: &Spec, state, config| Report {
+            id: spec.id,
+            version: spec.version,
+            state,
+            provides: spec.provides,
+            needs: spec.needs,
+            config,
+        };
+        let mut reports = Vec::new();
+        for spec in &current.specs {
+            let running = current.config.enabled(spec.id)?;
+            let state = if running {
+                State::Running
+            } else {
+                State::Disabled
+            };
+            reports.push(report(spec, state, current.config.settings(spec)?));
+        }
+        let draining = current.draining.iter().filter_map(Weak::upgrade);
+        reports.extend(draining.map(|plugin| report(&plugin.spec, State::Draining, Vec::new())));
+        Ok(reports)
+    }
+
+    fn mount(
+        &self,
+        specs: &[Spec],
+        config: &Config,
+        old: &[Arc<Mounted>],
+    ) -> Result<Vec<Arc<Mounted>>> {
+        let old_specs: Vec<_> = old.iter().map(|plugin| plugin.spec.clone()).collect();
+        let mut table = self.outer_table();
+        let mut fresh: Vec<&str> = Vec::new();
+        let mut running = Vec::new();
+        for spec in specs {
+            let settings = config.table(spec.id);
+            let providers = |all| order::providers(spec, all).map(|provider| provider.id);
+            let unchanged = old.iter().find(|plugin| {
+                Arc::ptr_eq(&plugin.spec.mount, &spec.mount)
+                    && plugin.table == settings
+                    && providers(specs).all(|id| !fresh.contains(&id))
+                    && providers(specs).count() == providers(&old_specs).count()
+            });
+            let plugin = match unchanged {
+                Some(plugin) => plugin.clone(),
+                None => {
+                    let effects = Effects::default();
+                    let mut cx = Mount {
+                        plugin: spec.id,
+                        scope: self,
+                        table: &table,
+                        effects,
+                    };
+                    (spec.mount)(&mut cx, config)?;
+                    fresh.push(spec.id);
+                    let (effects, leases) = (Mutex::new(cx.effects), watch::Sender::new(()));
+                    Arc::new(Mounted {
+                        spec: spec.clone(),
+                        table: settings,
+                        effects,
+                        leases,
+                    })
+                }
+            };
+            plugin.add_to(&mut table);
+            running.push(plugin);
+        }
+        Ok(running)
+    }
+
+    fn inherited(&self) -> Vec<&'static str> {
+        let Some(parent) = &self.0.parent else {
+            return Vec::new();
+        };
+        let mut services = parent.inherited();
+        services.extend(
+            parent
+                .0
+                .current
+                .lock()
+                .running
+                .iter()
+                .flat_map(|p| p.spec.provides),
+        );
+        services
+    }
+
+    fn outer_table(&self) -> Table {
+        self.0
+            .parent
+            .as_ref()
+            .map_or_else(Table::default, |parent| Table::clone(&parent.view().0))
+    }
+
+    /// Rebuilds the views from here down, so that an idle scope holds no lease on an unloaded plugin.
+    fn refresh(&self) {
+        let mut current = self.0.current.lock();
+        let mut table = self.outer_table();
+        current
+            .running
+            .iter()
+            .for_each(|plugin| plugin.add_to(&mut table));
+        let stale = std::mem::replace(&mut current.view, View(Arc::new(table)));
+        drop((current, stale));
+        let children: Vec<_> = self
+            .0
+            .children
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect();
+        children
+            .into_iter()
+            .for_each(|child| Scope(child).refresh());
+    }
+}
+
+impl Mounted {
+    fn add_to(&self, table: &mut Table) {
+        table.apply(&self.effects.lock().changes, self.leases.subscribe());
+    }
+}

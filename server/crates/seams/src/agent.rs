@@ -1,0 +1,116 @@
+//! What fronts drive: agents, each a session with a loop behind it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use belay_kernel::{Config, Spec};
+use belay_protocol::*;
+use belay_session::{Draft, State};
+
+use crate::{CancellationToken, Session, StoreError};
+
+seam!(dyn Agents => "agents", dyn Loop => "loop", Preset => "preset");
+
+#[derive(Debug, thiserror::Error)]
+pub enum AgentError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Tree(#[from] belay_kernel::Error),
+    /// The caller asked for something that makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    /// The configuration lacks something; the text says what to set.
+    #[error("{0}")]
+    Setup(String),
+}
+
+pub type AgentResult<T> = Result<T, AgentError>;
+
+/// The open sessions of a workspace.
+#[async_trait]
+pub trait Agents: Send + Sync {
+    async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>>;
+    /// Locks and repairs a session, or returns it if it is open here already. It starts no turn.
+    async fn open(&self, id: &SessionId) -> AgentResult<Arc<dyn Agent>>;
+    /// Cancels every turn, waits for each to end, and closes the sessions.
+    async fn shutdown(&self);
+}
+
+#[async_trait]
+pub trait Agent: Send + Sync {
+    fn session(&self) -> &Arc<Session>;
+    /// Runs turns until the inbox asks for no more, or one does not complete. With an empty inbox,
+    /// it runs one turn if the model still owes an answer.
+    fn wake(&self);
+    /// Ends the running turn, and keeps what is queued.
+    fn cancel(&self);
+    /// Ends when no turn is running or about to.
+    async fn idle(&self);
+
+    /// Puts a message in the inbox, and returns its id.
+    fn send(&self, kind: InboxKind, message: UserMessage) -> AgentResult<Seq> {
+        if message.text.trim().is_empty() && message.attachments.is_empty() {
+            return Err(AgentError::Invalid("the message is empty".into()));
+        }
+        let id = self.session().append(InboxAdd { kind, message })?;
+        if kind != InboxKind::Inject {
+            self.wake();
+        }
+        Ok(id)
+    }
+
+    /// Changes the text of a message that still waits; with no text, drops it.
+    fn amend(&self, id: Seq, text: Option<String>) -> AgentResult<()> {
+        let body: Body = match text.filter(|text| !text.trim().is_empty()) {
+            Some(text) => InboxEdit { id, text }.into(),
+            None => InboxDrop { id }.into(),
+        };
+        let queued = |state: &State| state.inbox.iter().any(|queued| queued.id == id);
+        append_if(self.session(), |state| {
+            queued(state).then(|| Draft::under(id, body))
+        })?
+        .ok_or_else(|| AgentError::Invalid(format!("message {id} is no longer queued")))
+    }
+}
+
+impl Session {
+    /// Answers an approval that still waits.
+    pub fn decide(&self, decided: ApprovalDecided) -> AgentResult<()> {
+        let id = decided.id;
+        let draft = |asked: &Arc<Event>| Draft {
+            body: decided.into(),
+            parent: asked.parent,
+        };
+        append_if(self, |state| state.approvals.get(&id).map(draft))?.ok_or_else(|| {
+            AgentError::Invalid(format!("approval {id} is not waiting for a decision"))
+        })
+    }
+}
+
+fn append_if(
+    session: &Session,
+    draft: impl FnOnce(&State) -> Option<Draft>,
+) -> AgentResult<Option<()>> {
+    let mut appended = None;
+    session.stage_with(|state| draft(state).inspect(|_| appended = Some(())));
+    session.commit()?;
+    Ok(appended)
+}
+
+#[async_trait]
+pub trait Loop: Send + Sync {
+    /// Runs the steps of a turn whose `turn/start` is logged, and says how it ends.
+    async fn turn(
+        &self,
+        session: &Arc<Session>,
+        cancel: &CancellationToken,
+    ) -> AgentResult<TurnEnd>;
+}
+
+/// Plugins to mount in a session's own scope, registered under the preset's name.
+#[derive(Clone, Default)]
+pub struct Preset {
+    pub plugins: Vec<Spec>,
+    pub config: Config,
+}

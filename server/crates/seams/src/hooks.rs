@@ -1,0 +1,153 @@
+//! The points at which policies watch and decide, in the order in which a turn reaches them.
+//!
+//! The caller logs each denial, rewrite and retry with the hook's plugin and reason. A hook that
+//! panics denies what it was asked about, and one that only watches is skipped.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use belay_kernel::{Registered, Seam};
+use belay_protocol::*;
+use belay_session::Draft;
+use futures::FutureExt;
+
+use crate::{Access, AgentResult, CallContext, ModelError, Output, StepContext, ToolError};
+
+seam! {
+    dyn PreStep => "pre-step",
+    dyn OnRequest => "request",
+    dyn RequestError => "request-error",
+    dyn PreExecute => "pre-execute",
+    dyn Approver => "approval",
+    dyn Guard => "guard",
+    dyn Execute => "execute",
+    dyn PostExecute => "post-execute",
+    dyn PostStep => "post-step",
+    dyn TurnStopping => "turn-stopping",
+}
+
+pub type Reason = String;
+
+pub enum Input {
+    Keep,
+    /// The same number of messages, changed.
+    Rewrite(Vec<UserMessage>, Reason),
+    /// Context of the plugin's own, which goes ahead of the user's messages.
+    Add(String),
+    /// Drops the claimed messages, and ends the turn as `blocked`.
+    Reject(Reason),
+}
+
+#[async_trait]
+pub trait PreStep: Send + Sync {
+    async fn pre_step(&self, step: &StepContext, input: &[UserMessage]) -> Input;
+}
+
+#[async_trait]
+pub trait OnRequest: Send + Sync {
+    /// Runs before each attempt, and may append to the log. To change the header it gives a reason.
+    async fn request(&self, step: &StepContext, header: &mut RequestHeader) -> Option<Reason>;
+}
+
+#[async_trait]
+pub trait RequestError: Send + Sync {
+    /// How long to wait before another attempt. `attempt` is the one that failed, from 1.
+    async fn retry(
+        &self,
+        step: &StepContext,
+        error: &ModelError,
+        attempt: u32,
+    ) -> Option<(Duration, Reason)>;
+}
+
+pub enum Permission {
+    Allow,
+    /// `rules` would allow such a call from now on; see [`ApprovalAsked::rules`].
+    Ask {
+        reason: Reason,
+        rules: Vec<String>,
+    },
+    Deny(Reason),
+}
+
+/// Every hook is heard, and the strictest answer holds.
+#[async_trait]
+pub trait PreExecute: Send + Sync {
+    async fn pre_execute(&self, cx: &CallContext, access: &[Access]) -> Permission;
+}
+
+/// The service that gets the user's decision.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    /// Logs the question and its decision. On cancel the decision is `withdrawn`.
+    async fn ask(&self, cx: &CallContext, asked: ApprovalAsked) -> AgentResult<ApprovalDecided>;
+}
+
+/// Can only deny, and no approval overrides it.
+#[async_trait]
+pub trait Guard: Send + Sync {
+    async fn deny(&self, cx: &CallContext, access: &[Access]) -> Option<Reason>;
+}
+
+pub trait Execute: Send + Sync {
+    /// Wraps a call's body. The earliest hook is the outermost.
+    fn wrap(&self, cx: &CallContext, work: crate::Work) -> crate::Work;
+}
+
+#[async_trait]
+pub trait PostExecute: Send + Sync {
+    /// To change the outcome it gives a reason.
+    async fn post_execute(
+        &self,
+        cx: &CallContext,
+        outcome: &mut Result<Output, ToolError>,
+    ) -> Option<Reason>;
+}
+
+#[async_trait]
+pub trait PostStep: Send + Sync {
+    /// A reason ends the turn as `blocked`.
+    async fn stop(&self, step: &StepContext) -> Option<Reason>;
+}
+
+#[async_trait]
+pub trait TurnStopping: Send + Sync {
+    /// A message for the model keeps the turn going.
+    async fn go_on(&self, step: &StepContext) -> Option<String>;
+}
+
+/// The record of what a hook decided about the event `parent`.
+pub fn decision<S: Seam + ?Sized>(
+    hook: &Registered<'_, S>,
+    parent: Option<Seq>,
+    action: HookAction,
+    reason: &str,
+) -> Draft {
+    let (hook, plugin) = (S::NAME.into(), hook.plugin.into());
+    Draft {
+        body: HookDecision {
+            hook,
+            plugin,
+            action,
+            reason: reason.into(),
+        }
+        .into(),
+        parent,
+    }
+}
+
+/// Runs a plugin's code, and turns its panic into a reason.
+pub async fn caught<T>(work: impl Future<Output = T>) -> Result<T, Reason> {
+    AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .map_err(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            format!(
+                "it panicked: {}",
+                text.or(panic.downcast_ref::<&str>().copied())
+                    .unwrap_or("?")
+            )
+        })
+}

@@ -1,0 +1,33 @@
+//! Service traits and hook points: the only way in which plugins, and fronts, meet.
+
+/// Names seams, for `belay config` and for errors.
+macro_rules! seam {
+    ($($seam:ty => $name:literal),* $(,)?) => {$(
+        impl belay_kernel::Seam for $seam {
+            const NAME: &'static str = $name;
+        }
+    )*};
+}
+
+mod agent;
+mod fs;
+mod hooks;
+mod model;
+mod process;
+mod session;
+mod store;
+mod tool;
+mod workspace;
+
+pub use agent::*;
+pub use async_trait::async_trait;
+pub use belay_session::{Draft, codes};
+pub use fs::*;
+pub use hooks::*;
+pub use model::*;
+pub use process::*;
+pub use session::*;
+pub use store::*;
+pub use tokio_util::sync::CancellationToken;
+pub use tool::*;
+pub use workspace::*;

@@ -1,0 +1,57 @@
+//! Where the log is kept.
+
+use std::sync::Arc;
+
+use belay_protocol::{Event, Seq, SessionId, SessionInfo};
+
+seam!(dyn Store => "store");
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("there is no session `{0}` in this workspace; `belay sessions` lists them")]
+    UnknownSession(String),
+    #[error("`{0}` is the start of more than one session's id; give more of it")]
+    Ambiguous(String),
+    #[error(
+        "session {0} is open in another belay process; close it there, or read it with `belay log {0}`"
+    )]
+    Locked(SessionId),
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+/// Calls block, and all but [`Writer::sync`] are brief.
+pub trait Store: Send + Sync {
+    /// A new, empty session and its writer.
+    fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)>;
+    /// A session's one writer. The lock goes with the value, or with the process.
+    fn lock(&self, id: &SessionId) -> StoreResult<Arc<dyn Writer>>;
+    /// The session that an id, a unique prefix of one, or `last` names.
+    fn resolve(&self, name: &str) -> StoreResult<SessionId>;
+    /// The most recently used comes first.
+    fn list(&self) -> StoreResult<Vec<SessionInfo>>;
+    /// Hands over the events after `after`, in order, until `each` returns false.
+    fn scan(
+        &self,
+        id: &SessionId,
+        after: Seq,
+        each: &mut dyn FnMut(Event) -> bool,
+    ) -> StoreResult<()>;
+    /// Keeps a file version under its [`hash`](crate::hash), once.
+    fn put_blob(&self, bytes: &[u8]) -> StoreResult<String>;
+    fn blob(&self, hash: &str) -> StoreResult<Option<Vec<u8>>>;
+}
+
+pub trait Writer: Send + Sync {
+    /// Appends all of the events or none. Afterwards they survive the death of the process.
+    fn commit(&self, events: &[Arc<Event>]) -> StoreResult<()>;
+    /// Makes all that is committed survive a loss of power.
+    fn sync(&self) -> StoreResult<()>;
+}
+
+/// The name of a file's content, in `fs/write` events and in the store.
+pub fn hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex().to_string()
+}

@@ -1,0 +1,12 @@
+//! Pure folds over a session's events: its state, what the model sees, and what a crash left open.
+//! Nothing here does I/O.
+
+mod repair;
+mod request;
+mod state;
+mod surface;
+
+pub use repair::{Draft, codes, failure, repair};
+pub use request::{Encoder, RequestBody, RequestCache};
+pub use state::{OpenCall, Queued, State};
+pub use surface::{Entry, Message, Surface, user_text};

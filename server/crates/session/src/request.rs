@@ -1,0 +1,108 @@
+//! A request body as a function of the log, with a cache that makes each step pay only for what is new.
+
+use belay_protocol::{RequestHeader, RequestStart, Seq};
+use bytes::Bytes;
+
+use crate::{Message, State};
+
+/// Writes one dialect's request body front to back. Its output may depend on nothing but the
+/// header that it was made for and the messages that it was given.
+pub trait Encoder: Send {
+    /// Changes whenever the same log would give other bytes.
+    fn version(&self) -> u32;
+    /// Everything before the first message.
+    fn head(&mut self, out: &mut Vec<u8>);
+    fn message(&mut self, message: Message<'_>, out: &mut Vec<u8>);
+    /// What ends the body if no more messages follow.
+    fn tail(&self, out: &mut Vec<u8>);
+}
+
+/// A body in pieces that it shares with the cache, so that building it copies almost nothing.
+#[derive(Clone)]
+pub struct RequestBody {
+    pub pieces: Vec<Bytes>,
+    pub start: RequestStart,
+}
+
+impl RequestBody {
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.pieces.concat()
+    }
+}
+
+/// A fresh cache gives the derivation from scratch.
+#[derive(Default)]
+pub struct RequestCache(Option<Encoded>);
+
+struct Encoded {
+    /// The header's `seq` and the surface's epoch.
+    key: (Seq, Seq),
+    encoder: Box<dyn Encoder>,
+    messages: usize,
+    sealed: Vec<Bytes>,
+    open: Vec<u8>,
+    hasher: blake3::Hasher,
+}
+
+/// The open piece is copied for each request, and sealed ones are not.
+const PIECE: usize = 128 * 1024;
+
+impl RequestCache {
+    /// The body of the request that `state` stands for, or `None` before the first header.
+    pub fn body<E>(
+        &mut self,
+        state: &State,
+        encoder: impl FnOnce(&RequestHeader) -> Result<Box<dyn Encoder>, E>,
+    ) -> Result<Option<RequestBody>, E> {
+        let Some((seq, header)) = &state.header else {
+            return Ok(None);
+        };
+        let key = (*seq, state.surface.epoch());
+        let encoded = match self.0.take().filter(|encoded| encoded.key == key) {
+            Some(encoded) => self.0.insert(encoded),
+            None => self.0.insert(Encoded::new(key, encoder(header)?)),
+        };
+        for entry in &state.surface.entries()[encoded.messages..] {
+            encoded.encoder.message(entry.message(), &mut encoded.open);
+            encoded.messages += 1;
+            if encoded.open.len() >= PIECE {
+                encoded.hasher.update(&encoded.open);
+                encoded.sealed.push(Bytes::copy_from_slice(&encoded.open));
+                encoded.open.clear();
+            }
+        }
+        Ok(Some(encoded.finish()))
+    }
+}
+
+impl Encoded {
+    fn new(key: (Seq, Seq), mut encoder: Box<dyn Encoder>) -> Self {
+        let mut open = Vec::new();
+        encoder.head(&mut open);
+        Self {
+            key,
+            encoder,
+            messages: 0,
+            sealed: Vec::new(),
+            open,
+            hasher: blake3::Hasher::new(),
+        }
+    }
+
+    fn finish(&self) -> RequestBody {
+        let mut last = Vec::with_capacity(self.open.len() + 64);
+        last.extend_from_slice(&self.open);
+        self.encoder.tail(&mut last);
+        let hash = self.hasher.clone().update(&last).finalize().to_hex()[..32].to_owned();
+        let pieces: Vec<_> = self.sealed.iter().cloned().chain([last.into()]).collect();
+        let bytes = pieces.iter().map(|piece| piece.len() as u64).sum();
+        RequestBody {
+            pieces,
+            start: RequestStart {
+                hash,
+                bytes,
+                encoder: self.encoder.version(),
+            },
+        }
+    }
+}

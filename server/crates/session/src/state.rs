@@ -1,0 +1,151 @@
+//! Where a session stands after its events so far.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use belay_protocol::*;
+
+use crate::Surface;
+
+/// A message that waits in the inbox.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Queued {
+    pub id: Seq,
+    pub kind: InboxKind,
+    pub message: UserMessage,
+}
+
+/// A call of the model's that has no result yet.
+#[derive(Clone, Debug)]
+pub struct OpenCall {
+    pub call: Call,
+    /// The `assistant/message` that made it.
+    pub message: Seq,
+    /// Its `tool/call`, once that is logged.
+    pub seq: Option<Seq>,
+    pub started: bool,
+    pub writes: Vec<FsWrite>,
+}
+
+#[derive(Clone, Default)]
+pub struct State {
+    pub last_seq: Seq,
+    pub preset: Option<String>,
+    /// What `session/set` has overridden.
+    pub settings: BTreeMap<String, String>,
+    pub inbox: Vec<Queued>,
+    pub turns: u64,
+    pub steps: u64,
+    /// The `turn/start` and `step/start` that have no end yet.
+    pub turn: Option<Seq>,
+    pub step: Option<Seq>,
+    /// The latest header, and the `seq` of its event.
+    pub header: Option<(Seq, Arc<RequestHeader>)>,
+    /// In the model's order.
+    pub calls: VecDeque<OpenCall>,
+    /// The approvals that wait for a decision.
+    pub approvals: BTreeMap<Seq, Arc<Event>>,
+    pub surface: Surface,
+}
+
+impl State {
+    pub fn apply(&mut self, event: &Arc<Event>) {
+        self.last_seq = event.seq;
+        match &event.body {
+            Body::SessionStart(start) => self.preset = start.preset.clone(),
+            Body::SessionSet(set) => _ = self.settings.insert(set.key.clone(), set.value.clone()),
+            Body::InboxAdd(InboxAdd { kind, message }) => {
+                self.inbox.push(Queued {
+                    id: event.seq,
+                    kind: *kind,
+                    message: message.clone(),
+                });
+            }
+            Body::InboxEdit(edit) => {
+                if let Some(queued) = self.inbox.iter_mut().find(|queued| queued.id == edit.id) {
+                    queued.message.text = edit.text.clone();
+                }
+            }
+            Body::InboxDrop(drop) => self.inbox.retain(|queued| queued.id != drop.id),
+            Body::TurnStart(start) => (self.turns, self.turn) = (start.turn, Some(event.seq)),
+            Body::TurnEnd(_) => self.turn = None,
+            Body::StepStart(start) => (self.steps, self.step) = (start.step, Some(event.seq)),
+            Body::StepEnd(_) => self.step = None,
+            Body::UserMessage(_) => {
+                self.inbox.retain(|queued| Some(queued.id) != event.parent);
+                self.surface.push(event);
+            }
+            Body::RequestHeader(header) => self.header = Some((event.seq, header.clone().into())),
+            Body::AssistantMessage(message) => {
+                self.calls.extend(message.calls.iter().map(|call| OpenCall {
+                    call: call.clone(),
+                    message: event.seq,
+                    seq: None,
+                    started: false,
+                    writes: Vec::new(),
+                }));
+                self.surface.push(event);
+            }
+            Body::ToolCall(call) => {
+                if let Some(open) = self
+                    .calls
+                    .iter_mut()
+                    .find(|open| open.call.id == call.call_id)
+                {
+                    open.seq = Some(event.seq);
+                }
+            }
+            Body::ToolStart(_) => self
+                .call_of(event)
+                .into_iter()
+                .for_each(|c| c.started = true),
+            Body::FsWrite(write) => {
+                self.call_of(event)
+                    .into_iter()
+                    .for_each(|call| call.writes.push(write.clone()));
+            }
+            Body::ToolResult(result) => {
+                if let Some(at) = self
+                    .calls
+                    .iter()
+                    .position(|open| open.call.id == result.call_id)
+                {
+                    self.calls.remove(at);
+                    self.surface.push(event);
+                }
+            }
+            Body::ApprovalAsked(_) => _ = self.approvals.insert(event.seq, event.clone()),
+            Body::ApprovalDecided(decided) => _ = self.approvals.remove(&decided.id),
+            Body::SurfaceReplace(span) => self.surface.replace(event, span, !self.calls.is_empty()),
+            _ => {}
+        }
+    }
+
+    /// What the next step takes from the inbox: all steers and injects, and then, if the step is
+    /// the first of its turn, one follow-up.
+    pub fn claim(&self, first_step: bool) -> Vec<Queued> {
+        let is_follow_up = |queued: &&Queued| queued.kind == InboxKind::FollowUp;
+        let follow_up = self.inbox.iter().find(is_follow_up).filter(|_| first_step);
+        self.inbox
+            .iter()
+            .filter(|queued| !is_follow_up(queued))
+            .chain(follow_up)
+            .cloned()
+            .collect()
+    }
+
+    pub fn has_queued(&self, kind: InboxKind) -> bool {
+        self.inbox.iter().any(|queued| queued.kind == kind)
+    }
+
+    /// Whether the inbox holds a message that starts a turn.
+    pub fn wants_turn(&self) -> bool {
+        self.has_queued(InboxKind::FollowUp) || self.has_queued(InboxKind::Steer)
+    }
+
+    fn call_of(&mut self, event: &Event) -> Option<&mut OpenCall> {
+        self.calls
+            .iter_mut()
+            .find(|open| open.seq.is_some() && open.seq == event.parent)
+    }
+}

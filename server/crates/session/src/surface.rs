@@ -1,0 +1,138 @@
+//! The surface: the part of the log that the model sees.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use belay_protocol::{AssistantMessage, Body, Event, Seq, SurfaceReplace, ToolResult, UserMessage};
+
+pub enum Message<'a> {
+    User(Cow<'a, str>),
+    Assistant(&'a AssistantMessage),
+    Result(&'a ToolResult),
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    /// Where the entry stands: its event's `seq`, or for a summary the start of what it replaced.
+    pub at: Seq,
+    pub event: Arc<Event>,
+}
+
+impl Entry {
+    pub fn message(&self) -> Message<'_> {
+        match &self.event.body {
+            Body::UserMessage(message) => Message::User(user_text(message)),
+            Body::SurfaceReplace(summary) => Message::User(summary.text.as_str().into()),
+            Body::AssistantMessage(message) => Message::Assistant(message),
+            Body::ToolResult(result) => Message::Result(result),
+            other => unreachable!("{} is never put on the surface", other.kind()),
+        }
+    }
+
+    fn is_result(&self) -> bool {
+        matches!(self.event.body, Body::ToolResult(_))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Surface {
+    entries: Vec<Entry>,
+    call_ids: HashSet<String>,
+    /// Changes whenever the surface does anything but grow at its end.
+    epoch: Seq,
+}
+
+impl Surface {
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn epoch(&self) -> Seq {
+        self.epoch
+    }
+
+    pub fn has_call(&self, id: &str) -> bool {
+        self.call_ids.contains(id)
+    }
+
+    /// Whether the model has yet to answer the last message.
+    pub fn awaits_answer(&self) -> bool {
+        self.entries
+            .last()
+            .is_some_and(|last| !matches!(last.event.body, Body::AssistantMessage(_)))
+    }
+
+    pub(crate) fn push(&mut self, event: &Arc<Event>) {
+        if let Body::AssistantMessage(message) = &event.body {
+            // Providers refuse a blank message, and then every request after it.
+            if message.calls.is_empty() && message.text.trim().is_empty() {
+                return;
+            }
+            self.call_ids
+                .extend(message.calls.iter().map(|call| call.id.clone()));
+        }
+        self.entries.push(Entry {
+            at: event.seq,
+            event: event.clone(),
+        });
+    }
+
+    /// The span shrinks to whole exchanges, so that no call loses its result or result its call.
+    /// With `calls_open`, the last exchange is not whole yet.
+    pub(crate) fn replace(&mut self, event: &Arc<Event>, span: &SurfaceReplace, calls_open: bool) {
+        let mut start = self.entries.partition_point(|entry| entry.at < span.from);
+        let mut end = self.entries.partition_point(|entry| entry.at <= span.to);
+        let splits = |at: usize| self.entries.get(at).map_or(calls_open, Entry::is_result);
+        while start < end && splits(start) {
+            start += 1;
+        }
+        while start < end && splits(end) {
+            end -= 1;
+        }
+        if start >= end {
+            return;
+        }
+        let summary = Entry {
+            at: self.entries[start].at,
+            event: event.clone(),
+        };
+        for gone in self.entries.splice(start..end, [summary]) {
+            if let Body::ToolResult(result) = &gone.event.body {
+                self.call_ids.remove(&result.call_id);
+            }
+        }
+        self.epoch = event.seq;
+    }
+}
+
+/// A message with its attachments, as the model reads it.
+pub fn user_text(message: &UserMessage) -> Cow<'_, str> {
+    let mut text = Cow::from(&message.text);
+    for attachment in &message.attachments {
+        let text = text.to_mut();
+        let _ = write!(
+            text,
+            "\n\nAttached: {}",
+            attachment.path.as_deref().unwrap_or("text")
+        );
+        if let Some(start) = attachment.start_line {
+            let _ = write!(
+                text,
+                ", lines {start}-{}",
+                attachment.end_line.unwrap_or(start)
+            );
+        }
+        if let Some(content) = &attachment.text {
+            let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+            let fence = "`".repeat(longest.max(2) + 1);
+            let _ = write!(
+                text,
+                "\n{fence}\n{}\n{fence}",
+                content.trim_end_matches('\n')
+            );
+        }
+    }
+    text
+}
