@@ -1,5 +1,91 @@
 //! Child processes: the other half of the execution world.
 
-seam!(dyn Subprocess => "subprocess");
+use std::path::PathBuf;
 
-pub trait Subprocess: Send + Sync {}
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Confinement, Session};
+
+seam!(dyn Subprocess => "subprocess", SecretVariable => "secret-variable");
+
+/// An item whose name is that of an environment variable which no child may inherit.
+pub struct SecretVariable;
+
+#[async_trait]
+pub trait Subprocess: Send + Sync {
+    /// Starts a program. It and all that it starts end with the session, or with belay.
+    async fn spawn(
+        &self,
+        session: &Session,
+        program: Program,
+        isolation: Isolation,
+    ) -> std::io::Result<Box<dyn Process>>;
+}
+
+/// Has no default, so that nothing runs outside the sandbox unless its caller says so.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Isolation {
+    /// Spawning fails where this cannot be enforced.
+    Confined(Confinement),
+    /// With all of the user's rights. The mode or the user must have allowed that.
+    Unconfined,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    /// Added to belay's own environment, less its [`SecretVariable`]s.
+    pub env: Vec<(String, String)>,
+    /// Keeps standard input open for [`Process::write`]. Otherwise it is empty.
+    pub stdin: bool,
+    /// Sends standard error to standard output, which keeps their order.
+    pub merge_stderr: bool,
+}
+
+/// Dropping one that has not exited kills it.
+#[async_trait]
+pub trait Process: Send + Sync {
+    /// Output in order, and then `Exited` for good. The program is paused while nobody asks. Safe to
+    /// cancel. What it left running lives on, and that output is discarded.
+    async fn next(&mut self) -> std::io::Result<ProcessEvent>;
+    /// Queues input, without limit.
+    fn write(&self, input: &[u8]);
+    fn close_stdin(&self);
+    /// Kills the program, its process group and its descendants.
+    fn kill(&self);
+
+    /// Discards output until the program exits.
+    async fn wait(&mut self) -> std::io::Result<Exit> {
+        loop {
+            if let ProcessEvent::Exited(exit) = self.next().await? {
+                return Ok(exit);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProcessEvent {
+    Stdout(Bytes),
+    Stderr(Bytes),
+    Exited(Exit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit {code}"),
+            Self::Signal(signal) => write!(f, "killed by signal {signal}"),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What commands may touch, and what enforces it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Session;
+
+seam!(dyn Sandbox => "sandbox", dyn Confiner => "confiner");
+
+/// A confined command reads anything but `secret`, writes only to `writable` and a temporary folder
+/// of its own, and has no network. Paths are absolute, and need not exist.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Confinement {
+    pub writable: Vec<PathBuf>,
+    /// Read-only, although inside a writable folder.
+    pub protected: Vec<PathBuf>,
+    pub secret: Vec<PathBuf>,
+}
+
+/// The policy's side: what a session's commands are held to now.
+pub trait Confiner: Send + Sync {
+    /// `None` lets them do whatever the user can.
+    fn confinement(&self, session: &Session) -> Option<Confinement>;
+}
+
+pub trait Sandbox: Send + Sync {
+    /// What is really in force. The first call probes, which blocks for some milliseconds.
+    fn status(&self) -> &SandboxStatus;
+    /// How to hold a worker to `confinement`. An error if that cannot be done.
+    fn enclose(&self, confinement: &Confinement) -> std::io::Result<Enclosure>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SandboxStatus {
+    /// `bubblewrap`, `landlock` or `seatbelt`; `None` if no back end works.
+    pub backend: Option<&'static str>,
+    /// Whether [`Confinement::protected`] is enforced.
+    pub protects_inside_writable: bool,
+    /// Why this back end and no better one, for people.
+    pub reason: String,
+}
+
+/// The recipe by which `belay worker` sets a sandbox up, and clears it away however belay ends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Enclosure {
+    /// The command that the worker runs under, if any.
+    pub wrapper: Vec<String>,
+    /// Where `wrapper` expects the worker's binary, and shows it inside. Its path is appended to
+    /// `wrapper`, and then these arguments; with none, that path is itself what runs.
+    pub after_binary: Vec<String>,
+    /// A folder to make, private to the user, and to remove afterwards.
+    pub temp: PathBuf,
+    /// Empty folders that stand in for these paths while they do not exist.
+    pub placeholders: Vec<PathBuf>,
+    pub env: Vec<(String, String)>,
+    /// What the worker gives up itself before it runs anything.
+    pub restriction: Restriction,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Restriction {
+    /// The wrapper provides a network of its own, so Internet sockets are harmless.
+    pub own_network: bool,
+    /// The only trees that can be opened. `None` leaves files to the wrapper.
+    pub files: Option<FileRules>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileRules {
+    pub writable: Vec<PathBuf>,
+    /// Everything else is readable.
+    pub unreadable: Vec<PathBuf>,
+}
