@@ -1,1 +1,81 @@
-fn main() {}
+//! The `belay` command: it parses the arguments, builds the plugin tree and hands over to a front.
+
+mod args;
+mod config;
+mod exit;
+mod inspect;
+mod profile;
+mod render;
+mod run;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use belay_kernel::Scope;
+use clap::{CommandFactory, Parser};
+
+use args::{Args, Command};
+use profile::Profile;
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    start_logging();
+    exit::guard(|| dispatch(args))
+}
+
+fn dispatch(args: Args) -> Result<ExitCode> {
+    let options = &args.options;
+    let Some(command) = args.command else {
+        eprint!("{}", Args::command().render_help());
+        return Ok(exit::USAGE.into());
+    };
+    let headless = Profile::Headless;
+    match command {
+        Command::Run(run) => with_tree(options, headless, async |scope| {
+            run::run(scope, run, options.preset.clone()).await
+        }),
+        Command::Sessions { json } => with_tree(options, headless, async |scope| {
+            inspect::sessions(&scope.view(), json)
+        }),
+        Command::Log { session, json } => with_tree(options, headless, async |scope| {
+            inspect::log(&scope.view(), &session, json)
+        }),
+        Command::Request { session, step } => with_tree(options, headless, async |scope| {
+            inspect::request(&scope.view(), &session, step)
+        }),
+        Command::Config { json } => with_tree(options, headless, async |scope| {
+            config::show(scope, options.preset.as_deref(), json)
+        }),
+    }
+}
+
+/// Runs `work` with the workspace's tree mounted. One thread is enough for one session, and starts fastest.
+fn with_tree(
+    options: &args::Options,
+    profile: Profile,
+    work: impl AsyncFnOnce(&Scope) -> Result<ExitCode>,
+) -> Result<ExitCode> {
+    let root = profile::workspace_root(options.directory.as_deref())?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let status = runtime.block_on(async {
+        let scope = profile::load(root, profile, options)?;
+        let status = work(&scope).await;
+        scope.clear().await;
+        status
+    });
+    // A name lookup that a cancelled request left behind must not hold up the exit.
+    runtime.shutdown_background();
+    status
+}
+
+/// `BELAY_LOG` names a level, such as `debug`.
+fn start_logging() {
+    let level = std::env::var("BELAY_LOG").ok().filter(|l| !l.is_empty());
+    let level = level.and_then(|level| level.parse().ok());
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level.unwrap_or(tracing::Level::ERROR))
+        .init();
+}

@@ -37,6 +37,7 @@ pub struct Session {
     store: Arc<dyn Store>,
     writer: Arc<dyn Writer>,
     clock: Arc<dyn Clock>,
+    loaded: Seq,
     log: Mutex<Log>,
     locals: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
@@ -91,6 +92,7 @@ impl Session {
             store,
             writer,
             clock,
+            loaded: log.state.last_seq,
             log: Mutex::new(log),
             locals: Mutex::default(),
         })
@@ -98,6 +100,11 @@ impl Session {
 
     pub fn id(&self) -> &SessionId {
         &self.id
+    }
+
+    /// The last `seq` that the log had when it was opened, before any repair.
+    pub fn loaded(&self) -> Seq {
+        self.loaded
     }
 
     pub fn scope(&self) -> &Scope {

@@ -1,0 +1,86 @@
+//! The command line's grammar. The doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+const ENVIRONMENT: &str = "\
+To reach a model, set BELAY_BASE_URL (it ends in /v1), BELAY_MODEL and BELAY_API_KEY.
+SESSION is an id, a unique prefix of one, or `last`.";
+
+/// A coding agent that runs as a language server
+#[derive(Parser)]
+#[command(name = "belay", version, after_help = ENVIRONMENT)]
+pub struct Args {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// The workspace [default: the nearest folder with .git or .belay, else the current one]
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub directory: Option<PathBuf>,
+    /// Override a setting, as in permissions.mode=ask
+    #[arg(long, value_name = "KEY=VALUE", global = true)]
+    pub set: Vec<String>,
+    /// The preset of a new session, such as `minimal`
+    #[arg(long, value_name = "NAME", global = true)]
+    pub preset: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run one turn: the answer goes to stdout, activity to stderr
+    Run(Run),
+    /// List this workspace's sessions, the most recently used first
+    Sessions {
+        /// Print JSON lines
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session's transcript
+    Log {
+        session: String,
+        /// Print every event as a JSON line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the body of a step's request, rebuilt from the log byte for byte
+    Request {
+        session: String,
+        /// Counts from 1 over the whole session
+        #[arg(long, value_name = "N")]
+        step: u64,
+    },
+    /// Print the plugin tree, who provides each service, and where each value came from
+    Config {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// What to ask for; `-` reads it from stdin
+    pub prompt: Option<String>,
+    /// Go on with a session; without a prompt, with what it left unanswered
+    #[arg(long, value_name = "SESSION")]
+    pub resume: Option<String>,
+    /// Print the events as JSON lines
+    #[arg(long)]
+    pub json: bool,
+    /// Answer every approval [default: ask on a terminal, else none]
+    #[arg(long, value_name = "WHICH")]
+    pub approve: Option<Approve>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Approve {
+    All,
+    None,
+}

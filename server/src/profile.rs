@@ -1,0 +1,116 @@
+//! From a folder and the command line to a mounted tree: which plugins, under which layers of config.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use anyhow::Result;
+use belay_kernel::{Config, Origin, Scope, Spec};
+use belay_seams::Workspace;
+
+use crate::args::Options;
+use crate::exit::usage;
+
+const VARIABLES: [(&str, &str); 4] = [
+    ("BELAY_BASE_URL", "model.base_url"),
+    ("BELAY_MODEL", "model.name"),
+    ("BELAY_API_KEY", "model.api_key"),
+    ("BELAY_API", "model.api"),
+];
+
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Editor,
+    Headless,
+}
+
+impl Profile {
+    fn plugins(self, workspace: Workspace) -> Vec<Spec> {
+        match self {
+            Self::Editor | Self::Headless => belay_plugins::bundle(workspace),
+        }
+    }
+}
+
+/// Mounts the tree of the workspace at `root`, which is canonical. It needs a Tokio runtime.
+pub fn load(root: PathBuf, profile: Profile, options: &Options) -> Result<Scope> {
+    let (config_dir, data_dir) = folders()?;
+    let config = layers(&config_dir.join("config.toml"), options)?;
+    let plugins = profile.plugins(Workspace {
+        root,
+        config_dir,
+        data_dir,
+    });
+    let scope = Scope::default();
+    // A new scope has nothing to drain.
+    drop(scope.apply(plugins, config)?);
+    Ok(scope)
+}
+
+/// The canonical form of `given`, or without it the project that the current folder belongs to.
+pub fn workspace_root(given: Option<&Path>) -> Result<PathBuf> {
+    let start = given.unwrap_or(Path::new("."));
+    let unusable = |why: String| usage(format!("cannot work in `{}`: {why}", start.display()));
+    let folder = fs::canonicalize(start).map_err(|error| unusable(error.to_string()))?;
+    if !folder.is_dir() {
+        return Err(unusable("it is not a folder".into()));
+    }
+    if given.is_some() {
+        return Ok(folder);
+    }
+    // A repository of dotfiles must not put the whole home folder within the agent's reach.
+    let home = env::home_dir().and_then(|home| fs::canonicalize(home).ok());
+    let project = folder
+        .ancestors()
+        .take_while(|ancestor| Some(*ancestor) != home.as_deref())
+        .find(|ancestor| ancestor.join(".git").exists() || ancestor.join(".belay").is_dir());
+    Ok(project.unwrap_or(&folder).to_owned())
+}
+
+/// The folders of the user's config and data.
+fn folders() -> Result<(PathBuf, PathBuf)> {
+    if let Some(home) = env::var_os("BELAY_HOME").filter(|home| !home.is_empty()) {
+        let home = std::path::absolute(home)?;
+        return Ok((home.clone(), home));
+    }
+    match (dirs::config_dir(), dirs::data_dir()) {
+        (Some(config), Some(data)) => Ok((config.join("belay"), data.join("belay"))),
+        _ => Err(usage("there is no home folder; set BELAY_HOME")),
+    }
+}
+
+fn layers(user_file: &Path, options: &Options) -> Result<Config> {
+    let mut config = Config::default();
+    match fs::read(user_file) {
+        Ok(bytes) => {
+            // `decode` follows a byte order mark, such as that of PowerShell's UTF-16.
+            let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+            if malformed || text.contains('\0') {
+                let file = user_file.display();
+                return Err(usage(format!("{file} is not UTF-8; save it as UTF-8")));
+            }
+            config.merge_toml("user", user_file, &text)?;
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => {
+            let file = user_file.display();
+            return Err(usage(format!("cannot read {file}: {error}")));
+        }
+    }
+    for (variable, key) in VARIABLES {
+        let value = env::var_os(variable).unwrap_or_default().into_string();
+        let value = value.map_err(|_| usage(format!("{variable} is not UTF-8")))?;
+        // An env file with CRLF line ends leaves a carriage return on each value.
+        let value = value.trim();
+        if !value.is_empty() {
+            let origin = Origin {
+                layer: "environment",
+                place: Some(variable.into()),
+            };
+            config.set(key, value.into(), origin);
+        }
+    }
+    for assignment in &options.set {
+        config.assign("--set", assignment)?;
+    }
+    Ok(config)
+}

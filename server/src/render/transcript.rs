@@ -1,0 +1,172 @@
+//! A session's events as people read them, while they happen or afterwards.
+
+use std::collections::BTreeMap;
+
+use belay_protocol::*;
+
+use super::{Screen, style, text};
+
+/// How much of a diff is shown while the turn runs.
+const LIVE_DIFF_LINES: usize = 60;
+
+#[derive(Default)]
+pub struct Transcript {
+    /// A live transcript streams the answer, and does not repeat the prompt that was just typed.
+    live: bool,
+    /// Whether the current attempt has had chunks of text.
+    streamed: bool,
+    /// A recorded transcript holds those chunks back until it knows that they count.
+    held: String,
+    reasoning: bool,
+    /// The calls without a result, by the `seq` of their `tool/call`.
+    calls: BTreeMap<Seq, ToolCall>,
+    /// Shown only if a retry follows; otherwise the turn's end says the same.
+    failure: Option<String>,
+}
+
+impl Transcript {
+    pub fn live() -> Self {
+        Self {
+            live: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn recorded() -> Self {
+        Self::default()
+    }
+
+    /// What the agent is busy with.
+    pub fn status(&self) -> String {
+        match self.calls.values().next() {
+            Some(call) => format!("{} {}", call.name, text::shorten(&call.title, 200)),
+            None if self.reasoning => "thinking".into(),
+            None => "waiting for the model".into(),
+        }
+    }
+
+    pub fn show(&mut self, event: &Event, screen: &mut Screen) {
+        match &event.body {
+            Body::UserMessage(message) if !self.live && message.source.is_none() => {
+                for line in belay_session::user_text(message).lines() {
+                    screen.line(&[(style::ACCENT, "> "), (style::BOLD, line)]);
+                }
+            }
+            Body::TurnStart(start) if !self.live && start.turn > 1 => screen.line(&[]),
+            Body::AssistantChunk(chunk) => {
+                self.reasoning = chunk.kind == ChunkKind::Reasoning;
+                if !self.reasoning {
+                    self.answer(&chunk.text, screen);
+                }
+            }
+            Body::AssistantMessage(message) => {
+                if !self.streamed {
+                    self.answer(&message.text, screen);
+                }
+                self.end_answer(screen);
+            }
+            Body::RequestFailed(failed) => {
+                if self.live && self.streamed {
+                    warn(screen, "The answer broke off; the text above is void.");
+                }
+                self.held.clear();
+                self.end_answer(screen);
+                self.failure = Some(failed.message.clone());
+            }
+            Body::RequestStart(_) => self.retry(screen),
+            Body::HookDecision(decision) if decision.action == HookAction::Retry => {
+                self.retry(screen);
+            }
+            Body::StepEnd(_) => {
+                self.failure = None;
+                self.end_answer(screen);
+            }
+            Body::ToolCall(call) => self.know(event.seq, call),
+            Body::ToolResult(result) => self.result(event, result, screen),
+            Body::SurfaceReplace(_) => note(screen, "Earlier messages were summarised."),
+            Body::Notice(notice) => notice.text.lines().for_each(|line| note(screen, line)),
+            // How a live turn ends is the command's last word, and so not said here.
+            Body::TurnEnd(end) if !self.live || end.reason == TurnReason::Interrupted => {
+                if let Some(problem) = turn_problem(end) {
+                    warn(screen, &problem);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Learns of a call whose `tool/call` event may not be among those shown.
+    pub fn know(&mut self, seq: Seq, call: &ToolCall) {
+        self.calls.insert(seq, call.clone());
+    }
+
+    pub fn end_answer(&mut self, screen: &mut Screen) {
+        screen.answer(&std::mem::take(&mut self.held));
+        screen.end_line();
+        (self.streamed, self.reasoning) = (false, false);
+    }
+
+    fn answer(&mut self, text: &str, screen: &mut Screen) {
+        self.streamed |= !text.is_empty();
+        match self.live {
+            true => screen.answer(text),
+            false => self.held.push_str(text),
+        }
+    }
+
+    fn retry(&mut self, screen: &mut Screen) {
+        if let Some(failure) = self.failure.take() {
+            warn(screen, &format!("Trying again: {failure}"));
+        }
+    }
+
+    fn result(&mut self, event: &Event, result: &ToolResult, screen: &mut Screen) {
+        let call = event.parent.and_then(|seq| self.calls.remove(&seq));
+        let (name, title) = call.map_or_else(Default::default, |call| (call.name, call.title));
+        let (colour, mark) = match result.card.failed {
+            true => (style::BAD, "✗ "),
+            false => (style::GOOD, "✓ "),
+        };
+        let spaced = |gap: &str, text: String| match text.is_empty() {
+            true => text,
+            false => format!("{gap}{text}"),
+        };
+        let summary = text::shorten(&result.card.summary, 200);
+        let outcome = match &result.code {
+            Some(code) => format!("{code}: {summary}"),
+            None => summary,
+        };
+        screen.line(&[
+            (colour, mark),
+            (style::BOLD, &text::shorten(&name, 80)),
+            (style::PLAIN, &spaced(" ", text::shorten(&title, 120))),
+            (style::DIM, &spaced(" · ", outcome)),
+        ]);
+        match &result.card.diff {
+            Some(diff) if !self.live => screen.diff(diff, usize::MAX),
+            Some(diff) if screen.is_terminal() => screen.diff(diff, LIVE_DIFF_LINES),
+            _ => {}
+        }
+    }
+}
+
+/// Why a turn did not complete, if it did not.
+pub fn turn_problem(end: &TurnEnd) -> Option<String> {
+    let general = match end.reason {
+        TurnReason::Completed => return None,
+        TurnReason::Cancelled => "The turn was cancelled.",
+        TurnReason::Interrupted => "The turn was cut short: belay stopped while it ran.",
+        TurnReason::Blocked => "A policy blocked the turn.",
+        TurnReason::MaxTokens => "The answer was cut off at the model's output limit.",
+        TurnReason::Error => "The turn failed.",
+    };
+    Some(end.message.clone().unwrap_or_else(|| general.into()))
+}
+
+fn warn(screen: &mut Screen, text: &str) {
+    screen.line(&[(style::WARN, "! "), (style::WARN, text)]);
+}
+
+fn note(screen: &mut Screen, text: &str) {
+    screen.line(&[(style::DIM, "· "), (style::DIM, text)]);
+}

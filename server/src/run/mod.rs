@@ -1,0 +1,95 @@
+//! `belay run`: puts a prompt in the inbox, and shows the events until the agent is idle.
+
+mod approval;
+mod follow;
+
+use std::io::{self, IsTerminal, Read};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use belay_kernel::Scope;
+use belay_protocol::{InboxKind, UserMessage};
+use belay_seams::{Agent, Agents, Model, Store};
+use belay_session::State;
+
+use crate::args::Run;
+use crate::exit::usage;
+use follow::Follower;
+
+/// More than any model's window holds.
+const PROMPT_LIMIT: u64 = 16 << 20;
+
+pub async fn run(scope: &Scope, args: Run, preset: Option<String>) -> Result<ExitCode> {
+    let prompt = prompt(&args)?;
+    let agents = scope.view().get::<dyn Agents>()?;
+    let status = async {
+        let agent = open(scope, &*agents, args.resume.as_deref(), preset).await?;
+        let follower = Follower::new(&*agent, &args)?;
+        match prompt {
+            Some(text) => {
+                let message = UserMessage {
+                    text,
+                    ..UserMessage::default()
+                };
+                agent.send(InboxKind::FollowUp, message)?;
+            }
+            None => agent.wake(),
+        }
+        follower.follow().await
+    }
+    .await;
+    agents.shutdown().await;
+    status
+}
+
+async fn open(
+    scope: &Scope,
+    agents: &dyn Agents,
+    resume: Option<&str>,
+    preset: Option<String>,
+) -> Result<Arc<dyn Agent>> {
+    // Asked first, so that a missing setting leaves no empty session behind.
+    scope.view().get::<dyn Model>()?.route(&State::default())?;
+    let Some(name) = resume else {
+        return Ok(agents.create(preset).await?);
+    };
+    let id = scope.view().get::<dyn Store>()?.resolve(name)?;
+    let agent = agents.open(&id).await?;
+    if preset.is_some() && agent.session().state(|state| state.preset != preset) {
+        let why = format!("session {id} keeps the preset that it began with; leave out --preset");
+        return Err(usage(why));
+    }
+    Ok(agent)
+}
+
+/// The prompt, which only a resumed session can do without.
+fn prompt(args: &Run) -> Result<Option<String>> {
+    let text = match args.prompt.as_deref() {
+        Some("-") => read_stdin()?,
+        None if !io::stdin().is_terminal() => read_stdin()?,
+        given => given.unwrap_or_default().to_owned(),
+    };
+    match text.trim().is_empty() {
+        false => Ok(Some(text)),
+        true if args.resume.is_some() && args.prompt.is_none() => Ok(None),
+        true => Err(usage(
+            "the prompt is empty; give one, as in: belay run \"fix the failing test\"",
+        )),
+    }
+}
+
+fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(PROMPT_LIMIT + 1).read_to_end(&mut bytes);
+    read.map_err(|error| usage(format!("cannot read the prompt from stdin: {error}")))?;
+    if bytes.len() as u64 > PROMPT_LIMIT {
+        return Err(usage(
+            "the prompt on stdin is over 16 MiB; save it in a file, and name that in the prompt",
+        ));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(usage("the prompt on stdin is not UTF-8; convert it first")),
+    }
+}
