@@ -1,13 +1,143 @@
 //! The file system: one half of the execution world.
+//!
+//! Each operation is one call with plain data in and out, so that a plugin can wrap it or send it to
+//! another machine. All but `resolve` take resolved paths, and refuse to pass through a link: policy
+//! judged the resolved path, and a link that has appeared since could lead anywhere.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
-seam!(dyn FileSystem => "file-system");
+use crate::{Session, ToolError, codes};
+
+seam!(dyn FileSystem => "file-system", dyn SecretPaths => "secret-paths");
+
+/// The size in bytes of the largest file that belay changes, and so keeps versions of.
+pub const MAX_FILE: u64 = 16 << 20;
+
+/// The code of a call that did nothing because a file is no longer as the call expected.
+pub const CONFLICT: &str = "TOOL_CONFLICT";
 
 #[async_trait]
 pub trait FileSystem: Send + Sync {
-    /// The absolute path with every link followed. The file need not exist.
-    async fn resolve(&self, path: &Path) -> std::io::Result<PathBuf>;
+    /// The absolute path with every link followed. The file need not exist. A relative path starts
+    /// at the workspace's root, and `~` is the home folder.
+    async fn resolve(&self, path: &Path) -> FsResult<PathBuf>;
+    /// A regular file's bytes, or `None` if there is no file. More than `limit` bytes is an error.
+    async fn read(&self, path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>>;
+    /// Some lines of a text file of any size.
+    async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines>;
+    /// Writes only if the file has the [`hash`](crate::hash) `expected`, or is absent for `None`.
+    /// Makes missing folders.
+    async fn write(&self, path: &Path, expected: Option<&str>, bytes: &[u8]) -> FsResult<Written>;
+    async fn remove(&self, path: &Path, expected: &str) -> FsResult<Written>;
+    /// Moves a file that has the hash `expected`. It never replaces one, and makes missing folders.
+    async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written>;
+    /// Sorted by path and line. Dropping the future ends the search.
+    async fn grep(&self, query: GrepQuery) -> FsResult<Found<Match>>;
+    /// Sorted. Dropping the future ends the search.
+    async fn glob(&self, query: FileQuery) -> FsResult<Found<PathBuf>>;
+}
+
+/// Resolved files and folders that searches leave out. The service is optional.
+pub trait SecretPaths: Send + Sync {
+    fn paths(&self, session: &Session) -> Vec<PathBuf>;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum FsError {
+    #[error("{} does not exist", .0.display())]
+    NotFound(PathBuf),
+    /// The file is not as the caller expected, and nothing was done.
+    #[error("{} changed meanwhile, so nothing was done. Read it again.", .0.display())]
+    Changed(PathBuf),
+    /// The text names the file and the cause.
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub type FsResult<T> = Result<T, FsError>;
+
+impl From<FsError> for ToolError {
+    fn from(error: FsError) -> Self {
+        let code = match error {
+            FsError::Changed(_) => CONFLICT,
+            _ => codes::FAILED,
+        };
+        Self::new(code, error.to_string())
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Written {
+    /// For the model, such as that the text went to a buffer and the disk differs.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LineRange {
+    /// Counts from 1.
+    pub first: u64,
+    pub max_lines: u64,
+    pub max_bytes: usize,
+    /// A longer line is cut, and marked so.
+    pub max_line_bytes: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Lines {
+    /// Without a byte order mark, with LF for CRLF, and with U+FFFD for bytes that are not text.
+    pub text: String,
+    pub count: u64,
+    /// Whether the file goes on after these lines.
+    pub more: bool,
+    /// Whether a line was cut.
+    pub cut: bool,
+    /// The whole file's hash. A file over [`MAX_FILE`] has neither this nor `total`.
+    pub hash: Option<String>,
+    /// The whole file's number of lines.
+    pub total: Option<u64>,
+}
+
+/// The files at or under `root`: hidden ones too, but not `.git` nor what ignore files name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileQuery {
+    pub root: PathBuf,
+    /// Matches the whole path from `root`. Only `**` crosses folders.
+    pub glob: Option<String>,
+    /// Files and folders to leave out.
+    pub exclude: Vec<PathBuf>,
+    /// The most results to return.
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GrepQuery {
+    pub files: FileQuery,
+    /// A regular expression that matches within a line.
+    pub pattern: String,
+    pub ignore_case: bool,
+    /// Text that stands in for the disk's, in files that the search comes to.
+    pub overlays: BTreeMap<PathBuf, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Match {
+    pub path: PathBuf,
+    /// Counts from 1.
+    pub line: u64,
+    /// The line, or of a long one the part around the match.
+    pub text: String,
+}
+
+/// The first results in sorted order, so the same files give the same answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Found<T> {
+    pub items: Vec<T>,
+    /// Whether the limit left some out.
+    pub more: bool,
+    /// The first in sorted order of the files and folders that could not be searched, and why.
+    pub failure: Option<String>,
 }

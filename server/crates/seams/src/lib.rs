@@ -10,6 +10,7 @@ macro_rules! seam {
 }
 
 mod agent;
+mod changes;
 mod fs;
 mod hooks;
 mod model;
@@ -23,6 +24,7 @@ mod workspace;
 pub use agent::*;
 pub use async_trait::async_trait;
 pub use belay_session::{Draft, codes};
+pub use changes::*;
 pub use fs::*;
 pub use hooks::*;
 pub use model::*;

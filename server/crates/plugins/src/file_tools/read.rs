@@ -1,0 +1,122 @@
+//! `read`: a file's text as it is, without line numbers, so that any part of it can anchor an edit.
+
+use belay_protocol::{Card, Location};
+use belay_seams::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+use super::seen::{self, Part};
+
+const MAX_LINES: u64 = 2000;
+const MAX_BYTES: usize = 48 << 10;
+const MAX_LINE_BYTES: usize = 8 << 10;
+
+pub struct Read;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    path: String,
+    /// First line, from 1
+    offset: Option<u64>,
+    /// Number of lines
+    limit: Option<u64>,
+}
+
+#[async_trait]
+impl TypedTool for Read {
+    const NAME: &str = "read";
+    const DESCRIPTION: &str = "Read a text file, up to 2000 lines or 48 KB a call.";
+    type Args = Args;
+
+    fn title(args: &Args) -> String {
+        args.path.clone()
+    }
+
+    fn shared(_: &Args) -> bool {
+        true
+    }
+
+    async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
+        let file = Target::resolve(&cx, &args.path).await?;
+        let range = LineRange {
+            first: args.offset.unwrap_or(1).max(1),
+            max_lines: (args.limit.filter(|&limit| limit > 0))
+                .map_or(MAX_LINES, |limit| limit.min(MAX_LINES)),
+            max_bytes: MAX_BYTES,
+            max_line_bytes: MAX_LINE_BYTES,
+        };
+        let access = vec![Access::Read(file.path.clone())];
+        Ok(Plan::new(access, read(cx, file, range)))
+    }
+}
+
+async fn read(cx: CallContext, file: Target, range: LineRange) -> Result<Excerpt, ToolError> {
+    let fs = cx.get::<dyn FileSystem>()?;
+    let (lines, first) = (fs.read_lines(&file.path, range).await?, range.first);
+    if lines.count == 0 && first > 1 {
+        let total = lines.total.map(|total| format!(", at line {total}"));
+        let (name, total) = (&file.name, total.unwrap_or_default());
+        let message = format!("{name} ends before line {first}{total}.");
+        return Err(ToolError::new(codes::INVALID_ARGUMENTS, message));
+    }
+    if let (Some(hash), Some(total)) = (&lines.hash, lines.total) {
+        // With a line cut, none of the range counts as seen.
+        let to = first + if lines.cut { 0 } else { lines.count };
+        let part = (first > 1 || to <= total).then_some(Part {
+            from: first,
+            to,
+            total,
+        });
+        seen::record(&cx, &file, hash, part);
+    }
+    Ok(Excerpt {
+        location: file.at(first.try_into().unwrap_or(u32::MAX)),
+        text: lines.text,
+        first,
+        count: lines.count,
+        total: lines.total,
+        more: lines.more,
+    })
+}
+
+#[derive(Serialize)]
+struct Excerpt {
+    #[serde(skip)]
+    location: Option<Location>,
+    text: String,
+    first: u64,
+    count: u64,
+    total: Option<u64>,
+    more: bool,
+}
+
+impl Excerpt {
+    fn span(&self) -> String {
+        let of = self.total.map(|total| format!(" of {total}"));
+        let last = self.first + self.count - 1;
+        format!("lines {}-{last}{}", self.first, of.unwrap_or_default())
+    }
+}
+
+impl Render for Excerpt {
+    fn text(&self) -> String {
+        let (text, next) = (&self.text, self.first + self.count);
+        match (self.count, self.more) {
+            (0, _) => "[empty file]".into(),
+            (_, true) => format!("{text}\n[{}; go on with offset {next}]", self.span()),
+            (_, false) => text.clone(),
+        }
+    }
+
+    fn card(&self) -> Card {
+        Card {
+            summary: match self.more || self.first > 1 {
+                true => self.span(),
+                false => crate::text::counted(self.count as usize, "line", "lines"),
+            },
+            location: self.location.clone(),
+            ..Card::default()
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Pure functions on a file's content, which several plugins share. This is no plugin.
+
+mod diff;
+mod encoding;
+mod lines;
+
+pub use diff::{Diff, diff, merge};
+pub use encoding::{Encoding, is_binary};
+pub use lines::{lines_of, stream_lines};
+
+/// A number with its noun, such as `1 match` or `2 matches`.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

@@ -1,0 +1,68 @@
+//! The one way in which a session changes files: logged ahead, with both versions kept.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use belay_kernel::View;
+use belay_protocol::{FsWrite, Seq};
+
+use crate::{Session, ToolError};
+
+seam!(dyn Changes => "changes");
+
+/// An edit as a value. An absent side means no file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// Resolved.
+    pub path: PathBuf,
+    pub before: Option<Vec<u8>>,
+    pub after: Option<Vec<u8>>,
+}
+
+pub struct Applied {
+    /// What happened to the file. After a merge, both sides differ from what was asked for.
+    pub change: Change,
+    /// From the file system, for the model.
+    pub note: Option<String>,
+}
+
+/// Whose change it is.
+#[derive(Clone, Copy)]
+pub struct Author<'a> {
+    pub session: &'a Arc<Session>,
+    /// Supplies the file system and the store.
+    pub view: &'a View,
+    /// The event that the `fs/write` events go under.
+    pub parent: Option<Seq>,
+}
+
+/// An `fs/write` is synced ahead of its write. If the write then fails, its inverse is logged under
+/// the same parent; [`standing_writes`] drops such pairs.
+#[async_trait]
+pub trait Changes: Send + Sync {
+    /// If the file is no longer `before`, merges three ways. An overlap is the error
+    /// [`CONFLICT`](crate::CONFLICT), and changes nothing.
+    async fn apply(&self, by: Author<'_>, change: Change) -> Result<Applied, ToolError>;
+    /// Moves a file to a free path. The log has it as a creation and a deletion. Returns a note.
+    async fn rename(
+        &self,
+        by: Author<'_>,
+        from: &Path,
+        to: &Path,
+    ) -> Result<Option<String>, ToolError>;
+}
+
+/// The writes, in order, without those that the very next one takes back.
+pub fn standing_writes<'a>(writes: impl IntoIterator<Item = &'a FsWrite>) -> Vec<&'a FsWrite> {
+    let mut standing: Vec<&FsWrite> = Vec::new();
+    for write in writes {
+        let undone = |last: &mut &FsWrite| {
+            last.path == write.path && last.before == write.after && last.after == write.before
+        };
+        if standing.pop_if(undone).is_none() {
+            standing.push(write);
+        }
+    }
+    standing
+}
