@@ -9,6 +9,8 @@ macro_rules! wire {
 }
 
 mod event;
+#[cfg(test)]
+mod generate;
 mod inbox;
 mod methods;
 mod model;

@@ -1,8 +1,40 @@
-//! Parameters and results of the `agent/*` methods.
+//! The `agent/*` methods, with their parameters and results.
 
-use crate::SessionId;
+use crate::*;
 
 wire! {
+    #[derive(Default)]
+    pub struct NewSessionParams {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub preset: Option<String>,
+        /// The URI of a workspace folder; by default the first.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub folder: Option<String>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct SessionRef {
+        pub session_id: SessionId,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct OpenSessionResult {
+        /// `agent/events` carries every event after this one.
+        pub last_seq: Seq,
+    }
+
+    #[derive(Default)]
+    pub struct ListSessionsParams {
+        /// The URI of a workspace folder; by default the first.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub folder: Option<String>,
+    }
+
+    pub struct ListSessionsResult {
+        /// The most recently used comes first.
+        pub sessions: Vec<SessionInfo>,
+    }
+
     #[serde(rename_all = "camelCase")]
     pub struct SessionInfo {
         pub id: SessionId,
@@ -11,5 +43,104 @@ wire! {
         /// Milliseconds since the Unix epoch.
         pub created: u64,
         pub updated: u64,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct ReadEventsParams {
+        pub session_id: SessionId,
+        /// By default 0: from the first event.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub after: Option<Seq>,
+        /// By default, all events.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub limit: Option<u64>,
+    }
+
+    pub struct ReadEventsResult {
+        pub events: Vec<Event>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct MessageParams {
+        pub session_id: SessionId,
+        pub text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub attachments: Option<Vec<Attachment>>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct DecideParams {
+        pub session_id: SessionId,
+        /// The `seq` of the `approval/asked`.
+        pub id: Seq,
+        pub decision: Decision,
+        /// From the user to the model.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub message: Option<String>,
+    }
+
+    /// The argument of the commands `belay.approve` and `belay.reject`.
+    #[serde(rename_all = "camelCase")]
+    pub struct ApprovalRef {
+        pub session_id: SessionId,
+        /// The `seq` of the `approval/asked`.
+        pub id: Seq,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct EditQueuedParams {
+        pub session_id: SessionId,
+        /// The `seq` of the `inbox/add`.
+        pub id: Seq,
+        /// Without a text, the message is dropped.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub text: Option<String>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct EventsParams {
+        pub session_id: SessionId,
+        pub events: Vec<std::sync::Arc<Event>>,
+    }
+}
+
+macro_rules! methods {
+    ($($group:ident { $($constant:ident = $name:literal: $params:ty $(=> $result:ty)?,)* })*) => {
+        /// The names of the methods.
+        pub mod method {
+            $($(pub const $constant: &str = $name;)*)*
+        }
+
+        #[cfg(test)]
+        pub(crate) fn describe(out: &mut crate::generate::Generator) {
+            $(
+                out.group(stringify!($group));
+                $(
+                    out.method($name);
+                    out.part::<$params>("params");
+                    $(out.part::<$result>("result");)?
+                )*
+            )*
+        }
+    };
+}
+
+methods! {
+    Requests {
+        NEW_SESSION = "agent/newSession": NewSessionParams => SessionRef,
+        OPEN_SESSION = "agent/openSession": SessionRef => OpenSessionResult,
+        LIST_SESSIONS = "agent/listSessions": ListSessionsParams => ListSessionsResult,
+        READ_EVENTS = "agent/readEvents": ReadEventsParams => ReadEventsResult,
+        DECIDE = "agent/decide": DecideParams => (),
+        EDIT_QUEUED = "agent/editQueued": EditQueuedParams => (),
+    }
+    ClientNotifications {
+        FOLLOW_UP = "agent/followUp": MessageParams,
+        STEER = "agent/steer": MessageParams,
+        INJECT = "agent/inject": MessageParams,
+        CANCEL = "agent/cancel": SessionRef,
+    }
+    ServerNotifications {
+        EVENTS = "agent/events": EventsParams,
     }
 }

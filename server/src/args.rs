@@ -12,6 +12,9 @@ SESSION is an id, a unique prefix of one, or `last`.";
 #[derive(Parser)]
 #[command(name = "belay", version, after_help = ENVIRONMENT)]
 pub struct Args {
+    /// Run as a language server on stdin and stdout
+    #[arg(long)]
+    pub stdio: bool,
     #[command(flatten)]
     pub options: Options,
     #[command(subcommand)]

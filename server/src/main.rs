@@ -7,6 +7,7 @@ mod inspect;
 mod profile;
 mod render;
 mod run;
+mod stdio;
 
 use std::process::ExitCode;
 
@@ -24,6 +25,12 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(args: Args) -> Result<ExitCode> {
+    if args.stdio {
+        return match args.command {
+            Some(_) => Err(exit::usage("--stdio takes no subcommand")),
+            None => stdio::serve(args.options),
+        };
+    }
     let options = &args.options;
     let Some(command) = args.command else {
         eprint!("{}", Args::command().render_help());

@@ -1,1 +1,30 @@
+//! The editor front: the only crate that serves LSP.
+//!
+//! Bytes become messages in `frame`. `transport` puts them, in order, on one channel: `agent/*`
+//! directly, and standard methods by way of tower-lsp and `standard`. `front` takes them off, and
+//! is the one owner of all state.
 
+mod agent;
+mod approvals;
+mod folders;
+mod frame;
+mod front;
+mod outbox;
+mod sessions;
+mod standard;
+mod transport;
+mod uri;
+
+pub use folders::Setup;
+pub use transport::{Ending, serve};
+
+use tower_lsp_server::jsonrpc::{Error, ErrorCode};
+
+/// LSP's `RequestFailed`: the request was well formed, and the message says why it failed.
+fn failed(message: impl ToString) -> Error {
+    Error {
+        code: ErrorCode::from(-32803),
+        message: message.to_string().into(),
+        data: None,
+    }
+}

@@ -1,0 +1,381 @@
+// Generated from the Rust types of protocol-ext. To rewrite it, run the tests with BELAY_GENERATE=1.
+
+export const PROTOCOL_VERSION = 1;
+
+export interface Requests {
+  "agent/newSession": { params: NewSessionParams; result: SessionRef };
+  "agent/openSession": { params: SessionRef; result: OpenSessionResult };
+  "agent/listSessions": { params: ListSessionsParams; result: ListSessionsResult };
+  "agent/readEvents": { params: ReadEventsParams; result: ReadEventsResult };
+  "agent/decide": { params: DecideParams; result: null };
+  "agent/editQueued": { params: EditQueuedParams; result: null };
+}
+
+export interface ClientNotifications {
+  "agent/followUp": { params: MessageParams };
+  "agent/steer": { params: MessageParams };
+  "agent/inject": { params: MessageParams };
+  "agent/cancel": { params: SessionRef };
+}
+
+export interface ServerNotifications {
+  "agent/events": { params: EventsParams };
+}
+
+/**
+ * A call waits for the user. This event's `seq` is the approval's id.
+ */
+export type ApprovalAsked = { tool: string, title: string,
+/**
+ * Why the policy asks.
+ */
+reason: string, command?: string | null, diff?: string | null, location?: Location | null,
+/**
+ * The rules that `session` or `always` would store. With none, those mean `once`.
+ */
+rules?: Array<string>, };
+
+export type ApprovalDecided = { id: number, decision: Decision,
+/**
+ * From the user to the model.
+ */
+message?: string | null, };
+
+/**
+ * The argument of the commands `belay.approve` and `belay.reject`.
+ */
+export type ApprovalRef = { sessionId: SessionId,
+/**
+ * The `seq` of the `approval/asked`.
+ */
+id: number, };
+
+/**
+ * Streamed text. Deltas that arrive together share one event.
+ */
+export type AssistantChunk = { kind: ChunkKind, text: string, };
+
+export type AssistantMessage = { text: string, reasoning?: string, calls?: Array<Call>, finish: Finish, };
+
+/**
+ * Text that travels with a message: a file, a selection or a diagnostic.
+ */
+export type Attachment = { path?: string | null,
+/**
+ * Counts from 1.
+ */
+startLine?: number | null,
+/**
+ * Counts from 1, and is included.
+ */
+endLine?: number | null, text?: string | null, };
+
+/**
+ * A tool call as the model made it.
+ */
+export type Call = { id: string, name: string,
+/**
+ * Verbatim, so it need not be JSON.
+ */
+arguments: string, };
+
+/**
+ * What people see of a result, beside its text.
+ */
+export type Card = {
+/**
+ * One line, such as `12 matches` or `exit 1`.
+ */
+summary: string,
+/**
+ * The tool ran and has bad news, such as a command's non-zero exit.
+ */
+failed?: boolean,
+/**
+ * A unified diff of what changed.
+ */
+diff?: string | null, location?: Location | null, };
+
+export type ChunkKind = "text" | "reasoning";
+
+export type DecideParams = { sessionId: SessionId,
+/**
+ * The `seq` of the `approval/asked`.
+ */
+id: number, decision: Decision,
+/**
+ * From the user to the model.
+ */
+message?: string | null, };
+
+export type Decision = "once" | "session" | "always" | "reject" | "withdrawn";
+
+export type EditQueuedParams = { sessionId: SessionId,
+/**
+ * The `seq` of the `inbox/add`.
+ */
+id: number,
+/**
+ * Without a text, the message is dropped.
+ */
+text?: string | null, };
+
+/**
+ * One entry of a session's log.
+ */
+export type Event = { seq: number,
+/**
+ * Milliseconds since the Unix epoch.
+ */
+time: number,
+/**
+ * The event that caused this one.
+ */
+parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
+
+export type EventsParams = { sessionId: SessionId, events: Array<Event>, };
+
+export type FailureKind = "unreachable" | "transient" | "overflow" | "refused";
+
+export type Finish = "stop" | "max-tokens" | "cancelled";
+
+/**
+ * A file is about to change. Hashes are BLAKE3, in hex; an absent one means no file.
+ */
+export type FsWrite = {
+/**
+ * Absolute, with links resolved.
+ */
+path: string, before?: string | null, after?: string | null, };
+
+export type HookAction = "deny" | "rewrite" | "retry" | "continue" | "stop";
+
+/**
+ * A hook denied, rewrote or retried something.
+ */
+export type HookDecision = { hook: string, plugin: string, action: HookAction, reason: string, };
+
+/**
+ * Acknowledges a message: from here on it survives a crash.
+ */
+export type InboxAdd = { kind: InboxKind, text: string, attachments?: Array<Attachment>,
+/**
+ * The plugin that wrote it; absent when the user did.
+ */
+source?: string | null, };
+
+export type InboxDrop = {
+/**
+ * The `seq` of the `inbox/add`.
+ */
+id: number, };
+
+export type InboxEdit = {
+/**
+ * The `seq` of the `inbox/add`.
+ */
+id: number, text: string, };
+
+export type InboxKind = "follow-up" | "steer" | "inject";
+
+export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
+
+export type ListSessionsParams = {
+/**
+ * The URI of a workspace folder; by default the first.
+ */
+folder?: string | null, };
+
+export type ListSessionsResult = {
+/**
+ * The most recently used comes first.
+ */
+sessions: Array<SessionInfo>, };
+
+export type Location = {
+/**
+ * Absolute, or relative to the workspace.
+ */
+path: string,
+/**
+ * Counts from 1.
+ */
+line: number, };
+
+export type MessageParams = { sessionId: SessionId, text: string, attachments?: Array<Attachment> | null, };
+
+export type NewSessionParams = { preset?: string | null,
+/**
+ * The URI of a workspace folder; by default the first.
+ */
+folder?: string | null, };
+
+/**
+ * Something for the user to read. The model does not see it.
+ */
+export type Notice = { plugin: string, text: string, };
+
+export type OpenSessionResult = {
+/**
+ * `agent/events` carries every event after this one.
+ */
+lastSeq: number, };
+
+/**
+ * A fact that only the named plugin understands. Clients skip it.
+ */
+export type PluginRecord = { plugin: string, value: JsonValue, };
+
+export type ReadEventsParams = { sessionId: SessionId,
+/**
+ * By default 0: from the first event.
+ */
+after?: number | null,
+/**
+ * By default, all events.
+ */
+limit?: number | null, };
+
+export type ReadEventsResult = { events: Array<Event>, };
+
+/**
+ * An attempt failed. Its chunks stay in the log, and no message follows from them.
+ */
+export type RequestFailed = { kind: FailureKind, message: string, };
+
+/**
+ * Everything in a request but its messages. Logged only when it changes.
+ */
+export type RequestHeader = { route: Route, system: string,
+/**
+ * Sorted by name.
+ */
+tools: Array<ToolSpec>, };
+
+/**
+ * One attempt at a step's request, whose body derives from the events before this one.
+ */
+export type RequestStart = {
+/**
+ * The first 16 bytes of the body's BLAKE3 hash, in hex.
+ */
+hash: string, bytes: number,
+/**
+ * The version of the dialect's encoder.
+ */
+encoder: number, };
+
+/**
+ * Where a request goes, and with which parameters.
+ */
+export type Route = { provider: string,
+/**
+ * The dialect that encodes the request, such as `chat`.
+ */
+api: string, model: string,
+/**
+ * More top-level fields of the request body.
+ */
+params?: { [key in string]: JsonValue }, };
+
+/**
+ * The name of a session, unique in its workspace.
+ */
+export type SessionId = string;
+
+export type SessionInfo = { id: SessionId,
+/**
+ * The start of the user's first message.
+ */
+title: string,
+/**
+ * Milliseconds since the Unix epoch.
+ */
+created: number, updated: number, };
+
+export type SessionRef = { sessionId: SessionId, };
+
+/**
+ * Overrides a setting, such as `permissions.mode`, for the rest of the session.
+ */
+export type SessionSet = { key: string, value: string, };
+
+export type SessionStart = { workspace: string,
+/**
+ * The version of belay that began the session.
+ */
+version: string, preset?: string | null, };
+
+export type StepEnd = { status: TurnReason, usage?: Usage | null,
+/**
+ * From the first request to the end of the answer, retries included.
+ */
+latencyMs: number, };
+
+export type StepStart = {
+/**
+ * Counts from 1 over the whole session.
+ */
+step: number, };
+
+/**
+ * Swaps the messages from `from` to `to`, both included, for one that holds `text`.
+ */
+export type SurfaceReplace = { from: number, to: number, text: string, };
+
+export type ToolCall = { callId: string, name: string,
+/**
+ * What the call is about, in one line: a path, a pattern or a command.
+ */
+title: string, };
+
+/**
+ * Output of a call that is still running, for people. The model sees only the result.
+ */
+export type ToolOutput = { text: string, };
+
+export type ToolResult = { callId: string,
+/**
+ * What the model reads. After a failure it begins with `code`.
+ */
+text: string,
+/**
+ * Why the call failed, such as `TOOL_DENIED`.
+ */
+code?: string | null, card: Card, };
+
+export type ToolSpec = { name: string, description: string,
+/**
+ * A JSON Schema of the arguments.
+ */
+parameters: JsonValue, };
+
+/**
+ * The tool's body may have run from here on.
+ */
+export type ToolStart = { callId: string, };
+
+export type TurnEnd = { reason: TurnReason,
+/**
+ * What went wrong, or what blocked the turn.
+ */
+message?: string | null, };
+
+export type TurnReason = "completed" | "cancelled" | "interrupted" | "blocked" | "max-tokens" | "error";
+
+export type TurnStart = { turn: number, };
+
+export type Usage = {
+/**
+ * Cached tokens included.
+ */
+inputTokens: number, cachedTokens: number, outputTokens: number, };
+
+/**
+ * A message to the model. As an event, its parent is the `inbox/add` that it was claimed from.
+ */
+export type UserMessage = { text: string, attachments?: Array<Attachment>,
+/**
+ * The plugin that wrote it; absent when the user did.
+ */
+source?: string | null, };

@@ -1,0 +1,142 @@
+//! The workspace folders. Each has its own plugin tree, built when a request first needs it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use belay_kernel::{Scope, Seam};
+use belay_protocol::SessionId;
+use belay_seams::{Agents, Store, StoreError};
+use tower_lsp_server::jsonrpc::{Error, Result};
+
+use crate::{failed, uri};
+
+type Build = dyn Fn(&Path) -> std::result::Result<Scope, String> + Send + Sync;
+
+/// Where plugin trees come from, and what the command line chose.
+pub struct Setup {
+    /// The workspace of a client that names no folder.
+    pub default_root: PathBuf,
+    /// The preset of a new session that names none.
+    pub default_preset: Option<String>,
+    /// Builds the tree of a workspace root, or says what is wrong with its configuration.
+    pub build: Box<Build>,
+}
+
+pub struct Folder {
+    root: PathBuf,
+    /// A failure is not kept, so mending the configuration is enough.
+    tree: Option<Scope>,
+}
+
+impl Folder {
+    fn tree(&mut self, setup: &Setup) -> Result<Scope> {
+        let tree = match self.tree.take() {
+            Some(tree) => tree,
+            None => (setup.build)(&self.root).map_err(failed)?,
+        };
+        Ok(self.tree.insert(tree).clone())
+    }
+
+    /// Cancels the folder's turns and closes its sessions.
+    pub async fn stop(&self) {
+        if let Some(Ok(agents)) = self.tree.as_ref().map(service::<dyn Agents>) {
+            agents.shutdown().await;
+        }
+    }
+
+    pub async fn unload(self) {
+        if let Some(tree) = self.tree {
+            tree.clear().await;
+        }
+    }
+}
+
+/// Lets go of the view at once, as unloading waits for views.
+pub fn service<S: Seam + ?Sized>(tree: &Scope) -> Result<Arc<S>> {
+    tree.view().get().map_err(failed)
+}
+
+pub struct Folders {
+    pub setup: Setup,
+    list: Vec<Folder>,
+}
+
+impl Folders {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            setup,
+            list: Vec::new(),
+        }
+    }
+
+    pub fn start(&mut self, uris: &[String]) {
+        if uris.is_empty() {
+            self.add(self.setup.default_root.clone());
+        }
+        self.change(uris, &[]);
+    }
+
+    /// Returns the removed folders, for the caller to close. Only local folders count.
+    pub fn change(&mut self, added: &[String], removed: &[String]) -> Vec<Folder> {
+        let paths =
+            |uris: &[String]| Vec::from_iter(uris.iter().filter_map(|uri| uri::to_path(uri)));
+        let removed = paths(removed);
+        let removed = self
+            .list
+            .extract_if(.., |folder| removed.contains(&folder.root))
+            .collect();
+        paths(added).into_iter().for_each(|root| self.add(root));
+        removed
+    }
+
+    fn add(&mut self, root: PathBuf) {
+        if self.list.iter().all(|folder| folder.root != root) {
+            self.list.push(Folder { root, tree: None });
+        }
+    }
+
+    pub fn take_all(&mut self) -> Vec<Folder> {
+        std::mem::take(&mut self.list)
+    }
+
+    /// The tree of the folder with this URI, or of the first folder.
+    pub fn named(&mut self, uri: Option<&str>) -> Result<Scope> {
+        let folder = match uri {
+            Some(uri) => {
+                let root = uri::to_path(uri);
+                let folder = self
+                    .list
+                    .iter_mut()
+                    .find(|folder| Some(&folder.root) == root.as_ref());
+                folder.ok_or_else(|| {
+                    Error::invalid_params(format!("`{uri}` is not a local workspace folder"))
+                })
+            }
+            None => self
+                .list
+                .first_mut()
+                .ok_or_else(|| failed("no local folder is open; open one in the editor")),
+        };
+        folder?.tree(&self.setup)
+    }
+
+    /// The tree whose log holds the session. One folder's trouble does not hide another's sessions.
+    pub fn holding(&mut self, id: &SessionId) -> Result<Scope> {
+        let mut trouble = None;
+        for folder in &mut self.list {
+            let found = folder.tree(&self.setup).and_then(|tree| {
+                match service::<dyn Store>(&tree)?.resolve(&id.0) {
+                    Ok(resolved) => Ok((resolved == *id).then_some(tree)),
+                    Err(StoreError::UnknownSession(_) | StoreError::Ambiguous(_)) => Ok(None),
+                    Err(error) => Err(failed(error)),
+                }
+            });
+            match found {
+                Ok(Some(tree)) => return Ok(tree),
+                Ok(None) => {}
+                Err(error) => trouble = trouble.or(Some(error)),
+            }
+        }
+        Err(trouble.unwrap_or_else(|| failed(StoreError::UnknownSession(id.0.clone()))))
+    }
+}

@@ -1,0 +1,95 @@
+//! The sessions that the client is subscribed to, and the way of their events to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Poll;
+
+use belay_protocol::{Event, EventsParams, Seq, SessionId, method};
+use belay_seams::{Agent, Events};
+use tokio::sync::mpsc::error::TryRecvError;
+
+use crate::outbox::Outbox;
+
+pub struct Subscription {
+    pub agent: Arc<dyn Agent>,
+    /// The last event that was sent, or that came before the subscription.
+    pub last_seq: Seq,
+    events: Events,
+    batch: Vec<Arc<Event>>,
+}
+
+pub struct Sessions {
+    open: BTreeMap<SessionId, Subscription>,
+    outbox: Outbox,
+}
+
+impl Sessions {
+    pub fn new(outbox: Outbox) -> Self {
+        Self {
+            open: BTreeMap::new(),
+            outbox,
+        }
+    }
+
+    pub fn get(&self, id: &SessionId) -> Option<&Subscription> {
+        self.open.get(id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&SessionId, &Subscription)> {
+        self.open.iter()
+    }
+
+    /// A second subscription to a session is the first one.
+    pub fn subscribe(&mut self, agent: Arc<dyn Agent>) -> &Subscription {
+        self.open
+            .entry(agent.session().id().clone())
+            .or_insert_with(|| {
+                let (last_seq, events) = agent.session().subscribe();
+                Subscription {
+                    agent,
+                    last_seq,
+                    events,
+                    batch: Vec::new(),
+                }
+            })
+    }
+
+    /// Waits for any session's next event, then flushes. Dropping the future loses nothing.
+    pub async fn forward(&mut self) {
+        std::future::poll_fn(|cx| {
+            for open in self.open.values_mut() {
+                if let Poll::Ready(event) = open.events.poll_recv(cx) {
+                    open.batch.extend(event);
+                    return Poll::Ready(());
+                }
+            }
+            Poll::Pending
+        })
+        .await;
+        self.flush();
+    }
+
+    /// Sends all that is committed by now, a batch for each session, and forgets closed sessions.
+    pub fn flush(&mut self) {
+        self.open.retain(|id, open| {
+            let closed = loop {
+                match open.events.try_recv() {
+                    Ok(event) => open.batch.push(event),
+                    Err(end) => break end == TryRecvError::Disconnected,
+                }
+            };
+            if let Some(last) = open.batch.last() {
+                open.last_seq = last.seq;
+                let (session_id, events) = (id.clone(), std::mem::take(&mut open.batch));
+                self.outbox
+                    .notify(method::EVENTS, EventsParams { session_id, events });
+            }
+            if closed && let Some(failure) = open.agent.session().failure() {
+                let message =
+                    format!("session {id} has stopped, as its log cannot be written: {failure}");
+                self.outbox.show_error(&message);
+            }
+            !closed
+        });
+    }
+}
