@@ -4,10 +4,39 @@ pub mod file_tools;
 pub mod local_fs;
 pub mod text;
 
+mod agent_loop;
+mod agents;
+mod approvals;
+mod chat;
+mod model;
+mod permissions;
+mod presets;
+mod prompt;
+mod provider_error;
+mod retry;
+mod sqlite;
+mod tools;
+mod workspace;
+
 use belay_kernel::Spec;
 use belay_seams::Workspace;
 
 /// The base bundle: what every profile starts from.
-pub fn bundle(_workspace: Workspace) -> Vec<Spec> {
-    vec![local_fs::LocalFs.into(), file_tools::FileTools.into()]
+pub fn bundle(workspace: Workspace) -> Vec<Spec> {
+    vec![
+        workspace::LocalWorkspace(workspace).into(),
+        sqlite::SqliteStore.into(),
+        agents::AgentsPlugin.into(),
+        agent_loop::AgentLoop.into(),
+        prompt::Prompt.into(),
+        presets::Presets.into(),
+        model::HttpModel.into(),
+        chat::Chat.into(),
+        retry::Retry.into(),
+        tools::ToolsPlugin.into(),
+        approvals::Approvals.into(),
+        permissions::Permissions.into(),
+        local_fs::LocalFs.into(),
+        file_tools::FileTools.into(),
+    ]
 }

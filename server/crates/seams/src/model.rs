@@ -9,10 +9,19 @@ use belay_session::{Encoder, RequestBody, RequestCache, State};
 
 use crate::{AgentError, AgentResult, Session};
 
-seam!(dyn Model => "model", dyn Dialect => "dialect", PromptSection => "prompt-section");
+seam!(dyn Model => "model", dyn Dialect => "dialect", PromptSection => "prompt-section", Fact => "fact");
 
 /// A part of the system prompt. It must not change during a session: what does travels as a message.
 pub struct PromptSection(pub String);
+
+/// One line that the model is told, under the name it is registered with, whenever it has changed.
+pub struct Fact(pub Box<dyn Fn(&Session) -> String + Send + Sync>);
+
+impl Fact {
+    pub fn new(value: impl Fn(&Session) -> String + Send + Sync + 'static) -> std::sync::Arc<Self> {
+        Self(Box::new(value)).into()
+    }
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]

@@ -46,3 +46,13 @@ pub trait Redactor: Send + Sync {
     /// How many bytes at the end of streamed `text` must wait, as they may be the start of a key.
     fn unfinished(&self, text: &str) -> usize;
 }
+
+/// A config value that is read as a string and never printed.
+#[derive(Clone, serde::Deserialize, schemars::JsonSchema)]
+pub struct Secret(pub String);
+
+impl serde::Serialize for Secret {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str("(hidden)")
+    }
+}

@@ -6,7 +6,7 @@ mod request;
 mod state;
 mod surface;
 
-pub use repair::{Draft, codes, failure, repair};
+pub use repair::{Draft, close_calls, codes, failure, repair};
 pub use request::{Encoder, RequestBody, RequestCache};
 pub use state::{OpenCall, Queued, State};
 pub use surface::{Entry, Message, Surface, user_text};

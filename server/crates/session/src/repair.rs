@@ -71,6 +71,33 @@ pub fn repair(
     state: &State,
     verdict: impl Fn(&OpenCall) -> Option<(&'static str, String)>,
 ) -> Vec<Draft> {
+    let mut drafts = close_calls(state, NOT_STARTED, verdict);
+    if let Some(step) = state.step {
+        let end = StepEnd {
+            status: TurnReason::Interrupted,
+            usage: None,
+            latency_ms: 0,
+        };
+        drafts.push(Draft::under(step, end));
+    }
+    if let Some(turn) = state.turn {
+        drafts.push(Draft::under(
+            turn,
+            TurnEnd {
+                reason: TurnReason::Interrupted,
+                message: None,
+            },
+        ));
+    }
+    drafts
+}
+
+/// The part of [`repair`] that gives each open call its result. `not_started` says why one did not run.
+pub fn close_calls(
+    state: &State,
+    not_started: &str,
+    verdict: impl Fn(&OpenCall) -> Option<(&'static str, String)>,
+) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for (&id, asked) in &state.approvals {
         let body = ApprovalDecided {
@@ -97,26 +124,9 @@ pub fn repair(
         });
         let (code, message) = match open.started {
             true => verdict(open).unwrap_or((codes::OUTCOME_UNKNOWN, UNKNOWN.into())),
-            false => (codes::NOT_STARTED, NOT_STARTED.into()),
+            false => (codes::NOT_STARTED, not_started.into()),
         };
         drafts.push(Draft::under(seq, failure(id, code, &message)));
-    }
-    if let Some(step) = state.step {
-        let end = StepEnd {
-            status: TurnReason::Interrupted,
-            usage: None,
-            latency_ms: 0,
-        };
-        drafts.push(Draft::under(step, end));
-    }
-    if let Some(turn) = state.turn {
-        drafts.push(Draft::under(
-            turn,
-            TurnEnd {
-                reason: TurnReason::Interrupted,
-                message: None,
-            },
-        ));
     }
     drafts
 }

@@ -134,6 +134,31 @@ impl State {
             .collect()
     }
 
+    /// Gives the calls of a new message the unique ids and plain names that every provider demands.
+    pub fn name_calls(&self, calls: &mut [Call]) {
+        let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let mut used = std::collections::HashSet::new();
+        for (n, call) in calls.iter_mut().enumerate() {
+            let mut tries = 0;
+            while call.id.is_empty()
+                || self.surface.has_call(&call.id)
+                || !used.insert(call.id.clone())
+            {
+                call.id = format!("call_{}_{n}_{tries}", self.last_seq);
+                tries += 1;
+            }
+            call.name = call
+                .name
+                .chars()
+                .map(|c| if plain(c) { c } else { '_' })
+                .take(64)
+                .collect();
+            if call.name.is_empty() {
+                call.name = "unnamed".into();
+            }
+        }
+    }
+
     pub fn has_queued(&self, kind: InboxKind) -> bool {
         self.inbox.iter().any(|queued| queued.kind == kind)
     }

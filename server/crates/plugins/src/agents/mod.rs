@@ -1,0 +1,132 @@
+//! Keeps the workspace's open sessions: creates them, and locks and repairs those that it reopens.
+
+mod driver;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use belay_kernel::{Mount, NoConfig, Plugin, Result, Scope, seams};
+use belay_protocol::{SessionId, SessionStart};
+use belay_seams::*;
+use parking_lot::Mutex;
+
+use driver::Driver;
+
+pub struct AgentsPlugin;
+
+impl Plugin for AgentsPlugin {
+    const ID: &str = "agents";
+    const PROVIDES: &[&str] = seams![dyn Agents];
+    const NEEDS: &[&str] = seams![Workspace, dyn Store, dyn Clock];
+    type Config = NoConfig;
+
+    fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
+        cx.provide::<dyn Agents>(Arc::new(Open {
+            scope: cx.scope(),
+            workspace: cx.need()?,
+            store: cx.need()?,
+            clock: cx.need()?,
+            agents: Mutex::default(),
+            opening: tokio::sync::Mutex::default(),
+        }));
+        Ok(())
+    }
+}
+
+struct Open {
+    scope: Scope,
+    workspace: Arc<Workspace>,
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    agents: Mutex<HashMap<SessionId, Arc<Driver>>>,
+    /// Two callers that open one session must not meet at its lock.
+    opening: tokio::sync::Mutex<()>,
+}
+
+#[async_trait]
+impl Agents for Open {
+    async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>> {
+        let scope = self.scope.child();
+        mount_preset(&scope, preset.as_deref()).await?;
+        let (id, writer) = self.store.create()?;
+        let session = Session::load(id, scope, self.store.clone(), writer, self.clock.clone())?;
+        let workspace = self.workspace.root.to_string_lossy().into_owned();
+        session.append(SessionStart {
+            workspace,
+            version: env!("CARGO_PKG_VERSION").into(),
+            preset,
+        })?;
+        Ok(self.keep(Arc::new(session)))
+    }
+
+    async fn open(&self, id: &SessionId) -> AgentResult<Arc<dyn Agent>> {
+        if let Some(agent) = self.healthy(id) {
+            return Ok(agent);
+        }
+        let _opening = self.opening.lock().await;
+        if let Some(agent) = self.healthy(id) {
+            return Ok(agent);
+        }
+        // A session whose log failed starts again from what was committed.
+        let failed = self.agents.lock().remove(id);
+        if let Some(failed) = failed {
+            failed.close().await;
+        }
+        let writer = self.store.lock(id)?;
+        let (id, scope) = (id.clone(), self.scope.child());
+        let (store, clock) = (self.store.clone(), self.clock.clone());
+        let loading =
+            tokio::task::spawn_blocking(move || Session::load(id, scope, store, writer, clock));
+        let session = Arc::new(
+            loading
+                .await
+                .map_err(|e| StoreError::Failed(e.to_string()))??,
+        );
+        mount_preset(
+            session.scope(),
+            session.state(|state| state.preset.clone()).as_deref(),
+        )
+        .await?;
+        driver::recover(&session, None).await?;
+        Ok(self.keep(session))
+    }
+
+    async fn shutdown(&self) {
+        let agents = std::mem::take(&mut *self.agents.lock());
+        futures::future::join_all(agents.values().map(|agent| agent.close())).await;
+    }
+}
+
+impl Open {
+    fn healthy(&self, id: &SessionId) -> Option<Arc<Driver>> {
+        self.agents
+            .lock()
+            .get(id)
+            .filter(|agent| agent.session().failure().is_none())
+            .cloned()
+    }
+
+    fn keep(&self, session: Arc<Session>) -> Arc<dyn Agent> {
+        let agent = Driver::new(session);
+        self.agents
+            .lock()
+            .insert(agent.session().id().clone(), agent.clone());
+        agent
+    }
+}
+
+async fn mount_preset(scope: &Scope, name: Option<&str>) -> AgentResult<()> {
+    let Some(name) = name else { return Ok(()) };
+    let preset = scope.view().named::<Preset>(name).ok_or_else(|| {
+        let view = scope.view();
+        let known: Vec<_> = view.all::<Preset>().map(|preset| preset.name).collect();
+        AgentError::Setup(format!(
+            "there is no preset `{name}`; choose from: {}",
+            known.join(", ")
+        ))
+    })?;
+    scope
+        .apply(preset.plugins.clone(), preset.config.clone())?
+        .await;
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! Posts a request body and feeds the server-sent events of the response to a decoder.
+
+use std::convert::Infallible;
+use std::pin::{Pin, pin};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use belay_protocol::FailureKind::{Refused, Transient, Unreachable};
+use belay_seams::{Answer, Decoder, Deltas, ModelError};
+use belay_session::RequestBody;
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, stream};
+use http_body::{Frame, SizeHint};
+use reqwest::{Response, Url, header};
+
+use crate::provider_error;
+
+const MAX_EVENT_BYTES: usize = 16 << 20;
+const MAX_STREAM_BYTES: usize = 256 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub struct Client(OnceLock<Result<reqwest::Client, String>>);
+
+impl Client {
+    pub async fn stream(
+        &self,
+        url: Url,
+        headers: Vec<(&'static str, String)>,
+        body: RequestBody,
+        decoder: Box<dyn Decoder>,
+        deltas: Deltas<'_>,
+    ) -> Result<Answer, ModelError> {
+        let server = url.origin().ascii_serialization();
+        let client = self.0.get_or_init(|| build(&url)).as_ref();
+        let client =
+            client.map_err(|why| ModelError::new(Refused, format!("cannot set up HTTP: {why}")))?;
+        let mut request = client
+            .post(url)
+            .header(header::CONTENT_TYPE, "application/json");
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
+        let pieces = Pieces {
+            length: body.start.bytes,
+            rest: body.pieces.into_iter(),
+        };
+        let response = request
+            .body(reqwest::Body::wrap(pieces))
+            .send()
+            .await
+            .map_err(|error| {
+                let why = root_cause(&error);
+                match (error.is_connect(), error.is_builder()) {
+                    (true, _) => ModelError::new(
+                        Unreachable,
+                        format!(
+                            "cannot reach {server}: {why}; check that it runs, and `model.base_url`"
+                        ),
+                    ),
+                    (_, true) => ModelError::new(
+                        Refused,
+                        format!("{why}; check the API key for stray characters"),
+                    ),
+                    _ => {
+                        ModelError::new(Transient, format!("the request to {server} failed: {why}"))
+                    }
+                }
+            })?;
+        let content_type = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|v| v.to_str().ok());
+        let no_stream =
+            content_type.is_some_and(|kind| kind.contains("/json") || kind.contains("/html"));
+        if !response.status().is_success() || no_stream {
+            return Err(refusal(response).await);
+        }
+        decode(response, decoder, deltas).await
+    }
+}
+
+fn build(url: &Url) -> Result<reqwest::Client, String> {
+    #[expect(
+        deprecated,
+        reason = "ring builds with a C compiler alone, in a fraction of the time"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // A redirect could take the key and the conversation to another host.
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("belay/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT);
+    if url.scheme() == "http" {
+        // Reading the system's certificates takes longer than all the rest of start-up.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().map_err(|error| root_cause(&error))
+}
+
+async fn refusal(mut response: Response) -> ModelError {
+    let wait = response
+        .headers()
+        .get(header::RETRY_AFTER)
+        .and_then(|value| value.to_str().ok());
+    let retry_after = wait.and_then(provider_error::retry_after);
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let error = provider_error::classify(
+        Some(response.status().as_u16()),
+        &String::from_utf8_lossy(&body),
+    );
+    ModelError {
+        retry_after,
+        ..error
+    }
+}
+
+async fn decode(
+    response: Response,
+    mut decoder: Box<dyn Decoder>,
+    deltas: Deltas<'_>,
+) -> Result<Answer, ModelError> {
+    let (received, event_start) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let mut body = reqwest::Body::from(response);
+    let bytes = stream::poll_fn(move |cx| http_body::Body::poll_frame(Pin::new(&mut body), cx))
+        .map(|frame| {
+            let data = frame
+                .map_err(|e| std::io::Error::other(root_cause(&e)))?
+                .into_data()
+                .unwrap_or_default();
+            let total = received.fetch_add(data.len(), Relaxed);
+            match total > MAX_STREAM_BYTES || total - event_start.load(Relaxed) > MAX_EVENT_BYTES {
+                true => Err(std::io::Error::other(
+                    "it is over the limit of 16 MB an event or 256 MB in all",
+                )),
+                false => Ok(data),
+            }
+        });
+    // The parser drops a last event that lacks its blank line.
+    let bytes = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+    let mut events = pin!(sse_stream::SseByteStream::new(bytes));
+    while let Some(event) = events.next().await {
+        event_start.store(received.load(Relaxed), Relaxed);
+        match event {
+            Ok(event) if decoder.event(event.data.as_deref().unwrap_or_default(), deltas)? => break,
+            Ok(_) => {}
+            Err(error) => {
+                let broke = format!("the model's stream broke: {}", root_cause(&error));
+                return decoder
+                    .finish()
+                    .map_err(|_| ModelError::new(Transient, broke));
+            }
+        }
+    }
+    // The connection is kept for the next request only if its body is read to the end.
+    tokio::task::yield_now().await;
+    let _ = events.next().now_or_never();
+    decoder.finish()
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// A body of known length that is sent from the cache's own pieces.
+struct Pieces {
+    length: u64,
+    rest: std::vec::IntoIter<Bytes>,
+}
+
+impl http_body::Body for Pieces {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let piece = self.rest.next();
+        self.length -= piece.as_ref().map_or(0, |piece| piece.len() as u64);
+        Poll::Ready(piece.map(|piece| Ok(Frame::data(piece))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.length)
+    }
+}

@@ -1,0 +1,120 @@
+//! Reaches a model over HTTP, in whichever dialect the route names.
+
+mod http;
+
+use std::sync::Arc;
+
+use belay_kernel::{Mount, Plugin, Result, seams};
+use belay_protocol::{FailureKind, Route};
+use belay_seams::*;
+use belay_session::State;
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The server's address, which usually ends in `/v1`.
+    base_url: Option<String>,
+    name: Option<String>,
+    api_key: Option<Secret>,
+    /// The dialect that the server speaks.
+    api: String,
+    /// The model's window, in tokens.
+    context_window: Option<u64>,
+    /// More fields for the request body, such as `temperature`.
+    params: Map<String, Value>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let (api, params) = ("chat".into(), Map::new());
+        Self {
+            base_url: None,
+            name: None,
+            api_key: None,
+            api,
+            context_window: None,
+            params,
+        }
+    }
+}
+
+pub struct HttpModel;
+
+impl Plugin for HttpModel {
+    const ID: &str = "model";
+    const PROVIDES: &[&str] = seams![dyn Model];
+    type Config = Config;
+
+    fn mount(&self, cx: &mut Mount, config: Config) -> Result<()> {
+        cx.provide::<dyn Model>(Arc::new(Endpoint {
+            config,
+            client: http::Client::default(),
+        }));
+        Ok(())
+    }
+}
+
+struct Endpoint {
+    config: Config,
+    client: http::Client,
+}
+
+impl Endpoint {
+    fn base_url(&self) -> AgentResult<Url> {
+        let text = self
+            .config
+            .base_url
+            .as_deref()
+            .ok_or_else(|| AgentError::Setup(NO_MODEL.into()))?;
+        let url = Url::parse(text.trim())
+            .ok()
+            .filter(|url| ["http", "https"].contains(&url.scheme()));
+        url.ok_or_else(|| {
+            AgentError::Setup(format!(
+                "`model.base_url` (BELAY_BASE_URL) is `{text}`; it must begin with http:// or https://"
+            ))
+        })
+    }
+}
+
+const NO_MODEL: &str = "no model is set up; set BELAY_BASE_URL (such as https://api.deepseek.com/v1), \
+    BELAY_MODEL and BELAY_API_KEY, or `base_url`, `name` and `api_key` under [model] in config.toml";
+
+#[async_trait]
+impl Model for Endpoint {
+    fn route(&self, state: &State) -> AgentResult<Route> {
+        let provider = self.base_url()?.host_str().unwrap_or_default().to_owned();
+        let model = state
+            .settings
+            .get("model.name")
+            .or(self.config.name.as_ref());
+        let unnamed =
+            || AgentError::Setup("no model is named; set BELAY_MODEL, or `model.name`".into());
+        let (api, params) = (self.config.api.clone(), self.config.params.clone());
+        Ok(Route {
+            provider,
+            api,
+            model: model.ok_or_else(unnamed)?.clone(),
+            params,
+        })
+    }
+
+    async fn send(&self, request: Request<'_>, deltas: Deltas<'_>) -> Result<Answer, ModelError> {
+        let refused = |error: AgentError| ModelError::new(FailureKind::Refused, error.to_string());
+        let dialect = dialect(request.view, &request.route.api).map_err(refused)?;
+        let mut url = self.base_url().map_err(refused)?;
+        url.set_path(&format!(
+            "{}/{}",
+            url.path().trim_end_matches('/'),
+            dialect.path()
+        ));
+        let headers = dialect.headers(self.config.api_key.as_ref().map(|key| key.0.trim()));
+        self.client
+            .stream(url, headers, request.body, dialect.decoder(), deltas)
+            .await
+    }
+}

@@ -1,0 +1,240 @@
+//! The log store: one SQLite database for each workspace, opened on first use.
+
+mod db;
+mod rows;
+
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
+use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
+use belay_seams::{Clock, Store, StoreError, StoreResult, Workspace, Writer};
+use parking_lot::Mutex;
+use rusqlite::{OptionalExtension, TransactionBehavior, params};
+
+use db::{Db, Failure};
+
+pub struct SqliteStore;
+
+impl Plugin for SqliteStore {
+    const ID: &str = "store";
+    const PROVIDES: &[&str] = seams![dyn Store];
+    const NEEDS: &[&str] = seams![Workspace, dyn Clock];
+    type Config = NoConfig;
+
+    fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
+        let dir = cx.need::<Workspace>()?.state_dir();
+        let shared = Shared {
+            dir,
+            clock: cx.need()?,
+            db: Mutex::default(),
+        };
+        cx.provide::<dyn Store>(Arc::new(Log(Arc::new(shared))));
+        Ok(())
+    }
+}
+
+/// Rows that one query reads. The connection is free for writers between two queries.
+const PAGE: usize = 256;
+const TITLE_CHARS: usize = 80;
+
+struct Log(Arc<Shared>);
+
+struct Shared {
+    dir: PathBuf,
+    clock: Arc<dyn Clock>,
+    db: Mutex<Option<Db>>,
+}
+
+impl Shared {
+    fn with<T>(&self, work: impl FnOnce(&mut Db) -> Result<T, Failure>) -> StoreResult<T> {
+        let mut slot = self.db.lock();
+        let result = match &mut *slot {
+            Some(db) => work(db),
+            None => Db::open(&self.dir).and_then(|db| work(slot.insert(db))),
+        };
+        result.map_err(|failure| self.explain(failure))
+    }
+
+    /// Like `with`, but a workspace that has no log does not get one.
+    fn query<T: Default>(
+        &self,
+        work: impl FnOnce(&mut Db) -> Result<T, Failure>,
+    ) -> StoreResult<T> {
+        match self.db.lock().is_some() || self.dir.join(db::FILE).exists() {
+            true => self.with(work),
+            false => Ok(T::default()),
+        }
+    }
+
+    fn explain(&self, failure: impl Into<Failure>) -> StoreError {
+        StoreError::Failed(failure.into().explain(&self.dir.join(db::FILE)))
+    }
+
+    fn key(&self, id: &SessionId) -> StoreResult<i64> {
+        let key = self.query(|db| {
+            let mut select = db
+                .sql
+                .prepare_cached("SELECT key FROM sessions WHERE id = ?")?;
+            Ok(select.query_row([&id.0], |row| row.get(0)).optional()?)
+        })?;
+        key.ok_or_else(|| StoreError::UnknownSession(id.0.clone()))
+    }
+}
+
+impl Store for Log {
+    fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)> {
+        let id = SessionId((0..12).map(|_| fastrand::digit(32)).collect());
+        let now = self.0.clock.now() as i64;
+        self.0.with(|db| {
+            let insert =
+                "INSERT INTO sessions (id, title, created, updated) VALUES (?1, '', ?2, ?2)";
+            Ok(db.sql.execute(insert, params![id.0, now])?)
+        })?;
+        let writer = self.lock(&id)?;
+        Ok((id, writer))
+    }
+
+    fn lock(&self, id: &SessionId) -> StoreResult<Arc<dyn Writer>> {
+        let key = self.0.key(id)?;
+        let lock = db::lock_file(&self.0.dir, &key.to_string()).map_err(|e| self.0.explain(e))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Arc::new(SessionWriter {
+                shared: self.0.clone(),
+                key,
+                lock,
+            })),
+            Err(TryLockError::WouldBlock) => Err(StoreError::Locked(id.clone())),
+            Err(TryLockError::Error(error)) => Err(self.0.explain(error)),
+        }
+    }
+
+    fn resolve(&self, name: &str) -> StoreResult<SessionId> {
+        let ids: Vec<String> = self.0.query(|db| {
+            let mut select = db.sql.prepare(match name {
+                "last" => {
+                    "SELECT id FROM sessions WHERE ?1 != '' ORDER BY updated DESC, key DESC LIMIT 1"
+                }
+                _ => {
+                    "SELECT id FROM sessions WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2"
+                }
+            })?;
+            Ok(select
+                .query_map([name], |row| row.get(0))?
+                .collect::<Result<_, _>>()?)
+        })?;
+        match &ids[..] {
+            [id] => Ok(SessionId(id.clone())),
+            [] => Err(StoreError::UnknownSession(name.into())),
+            _ => Err(StoreError::Ambiguous(name.into())),
+        }
+    }
+
+    fn list(&self) -> StoreResult<Vec<SessionInfo>> {
+        self.0.query(|db| {
+            let all =
+                "SELECT id, title, created, updated FROM sessions ORDER BY updated DESC, key DESC";
+            let mut select = db.sql.prepare(all)?;
+            let sessions = select.query_map([], |row| {
+                let time = |column| row.get::<_, i64>(column).map(|time| time as u64);
+                let (id, title) = (SessionId(row.get(0)?), row.get(1)?);
+                Ok(SessionInfo {
+                    id,
+                    title,
+                    created: time(2)?,
+                    updated: time(3)?,
+                })
+            })?;
+            Ok(sessions.collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn scan(
+        &self,
+        id: &SessionId,
+        mut after: Seq,
+        each: &mut dyn FnMut(Event) -> bool,
+    ) -> StoreResult<()> {
+        let key = self.0.key(id)?;
+        let mut unpacker = rows::Unpacker::default();
+        loop {
+            let page = self.0.with(|db| rows::page(&db.sql, key, after, PAGE))?;
+            let last_page = page.len() < PAGE;
+            for row in page {
+                after += 1;
+                if !each(unpacker.event(row, after).map_err(|e| self.0.explain(e))?) {
+                    return Ok(());
+                }
+            }
+            if last_page {
+                return Ok(());
+            }
+        }
+    }
+
+    fn put_blob(&self, bytes: &[u8]) -> StoreResult<String> {
+        self.0
+            .with(|db| db.packer.blob(&db.sql, bytes))
+            .map(|(_, hash)| hash.to_hex().to_string())
+    }
+
+    fn blob(&self, hash: &str) -> StoreResult<Option<Vec<u8>>> {
+        let Ok(hash) = blake3::Hash::from_hex(hash) else {
+            return Ok(None);
+        };
+        self.0.query(|db| rows::blob(&db.sql, hash))
+    }
+}
+
+struct SessionWriter {
+    shared: Arc<Shared>,
+    key: i64,
+    lock: File,
+}
+
+impl Writer for SessionWriter {
+    fn commit(&self, events: &[Arc<Event>]) -> StoreResult<()> {
+        self.shared.with(|db| {
+            let transaction = db.sql.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            for event in events {
+                db.packer.insert(&transaction, self.key, event)?;
+                if let Some(title) = touches(&event.body) {
+                    let touch = "UPDATE sessions SET updated = ?2, title = iif(title = '', ?3, title) WHERE key = ?1";
+                    transaction.prepare_cached(touch)?.execute(params![self.key, event.time as i64, title])?;
+                }
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    fn sync(&self) -> StoreResult<()> {
+        let wal = self.shared.with(|db| Ok(db.wal.clone()))?;
+        wal.sync_data().map_err(|error| self.shared.explain(error))
+    }
+}
+
+impl Drop for SessionWriter {
+    /// A child between `fork` and `exec` shares the descriptor, so closing it would not be enough.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
+
+/// Whether an event counts as use of its session, with the title that it suggests.
+fn touches(body: &Body) -> Option<String> {
+    match body {
+        Body::InboxAdd(add) if add.message.source.is_none() => {
+            let line = add
+                .message
+                .text
+                .trim_start()
+                .lines()
+                .next()
+                .unwrap_or_default();
+            Some(line.chars().take(TITLE_CHARS).collect())
+        }
+        Body::TurnEnd(_) => Some(String::new()),
+        _ => None,
+    }
+}

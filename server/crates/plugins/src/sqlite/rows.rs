@@ -1,0 +1,163 @@
+//! How an event becomes a row, and back.
+//!
+//! A small event is JSON in `body`. A large one goes to `blobs`, compressed and stored once by its
+//! hash. Of a large tool result only the text goes there, so that the same output of two calls is
+//! kept once.
+
+use belay_protocol::{Body, Event, Seq, ToolResult};
+use rusqlite::{Connection, OptionalExtension, params};
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::{CParameter, get_frame_content_size};
+
+use super::db::Failure;
+
+const LARGE: usize = 768;
+
+#[derive(Default)]
+pub struct Packer(Option<Compressor<'static>>);
+
+impl Packer {
+    pub fn insert(&mut self, sql: &Connection, session: i64, event: &Event) -> Result<(), Failure> {
+        let json = |body: &Body| serde_json::to_string(body).map_err(std::io::Error::from);
+        let (body, blob) = match &event.body {
+            Body::ToolResult(ToolResult {
+                call_id,
+                text,
+                code,
+                card,
+            }) if text.len() >= LARGE => {
+                let (call_id, code, card) = (call_id.clone(), code.clone(), card.clone());
+                let rest = ToolResult {
+                    call_id,
+                    text: String::new(),
+                    code,
+                    card,
+                };
+                (
+                    Some(json(&rest.into())?),
+                    Some(self.blob(sql, text.as_bytes())?.0),
+                )
+            }
+            body => match json(body)? {
+                large if large.len() >= LARGE => (None, Some(self.blob(sql, large.as_bytes())?.0)),
+                small => (Some(small), None),
+            },
+        };
+        let (seq, time, parent) = (
+            event.seq as i64,
+            event.time as i64,
+            event.parent.map(|p| p as i64),
+        );
+        let mut insert = sql.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)")?;
+        insert.execute(params![session, seq, time, parent, body, blob])?;
+        Ok(())
+    }
+
+    /// Stores `bytes` unless they are there already, and returns their row and hash.
+    pub fn blob(&mut self, sql: &Connection, bytes: &[u8]) -> Result<(i64, blake3::Hash), Failure> {
+        let hash = blake3::hash(bytes);
+        let mut find = sql.prepare_cached("SELECT id FROM blobs WHERE hash = ?")?;
+        if let Some(id) = find
+            .query_row([hash.as_bytes()], |row| row.get(0))
+            .optional()?
+        {
+            return Ok((id, hash));
+        }
+        let compressor = match &mut self.0 {
+            Some(compressor) => compressor,
+            None => self.0.insert(Compressor::new(1)?),
+        };
+        compressor.set_parameter(CParameter::ChecksumFlag(true))?;
+        // Outside a transaction another process may have stored the same bytes meanwhile.
+        let mut insert =
+            sql.prepare_cached("INSERT OR IGNORE INTO blobs (hash, data) VALUES (?, ?)")?;
+        insert.execute(params![hash.as_bytes(), compressor.compress(bytes)?])?;
+        Ok((sql.last_insert_rowid(), hash))
+    }
+}
+
+pub struct Row {
+    seq: i64,
+    time: i64,
+    parent: Option<i64>,
+    body: Option<String>,
+    blob: Option<i64>,
+    packed: Option<Vec<u8>>,
+}
+
+pub fn page(sql: &Connection, session: i64, after: Seq, limit: usize) -> Result<Vec<Row>, Failure> {
+    let mut select = sql.prepare_cached(
+        "SELECT seq, time, parent, body, blob, data FROM events LEFT JOIN blobs ON blobs.id = blob
+         WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?",
+    )?;
+    let after = i64::try_from(after).unwrap_or(i64::MAX);
+    let rows = select.query_map(params![session, after, limit as i64], |row| {
+        let (seq, time, parent, body, blob, packed) = row.try_into()?;
+        Ok(Row {
+            seq,
+            time,
+            parent,
+            body,
+            blob,
+            packed,
+        })
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+pub fn blob(sql: &Connection, hash: blake3::Hash) -> Result<Option<Vec<u8>>, Failure> {
+    let mut select = sql.prepare_cached("SELECT data FROM blobs WHERE hash = ?")?;
+    let packed: Option<Vec<u8>> = select
+        .query_row([hash.as_bytes()], |row| row.get(0))
+        .optional()?;
+    let unpack = |packed: Vec<u8>| Unpacker::default().bytes(&packed);
+    packed
+        .map(unpack)
+        .transpose()
+        .map_err(|why| Failure::Damaged(format!("file version {hash}: {why}")))
+}
+
+#[derive(Default)]
+pub struct Unpacker(Decompressor<'static>);
+
+impl Unpacker {
+    /// The event in `row`, which must be number `seq`.
+    pub fn event(&mut self, row: Row, seq: Seq) -> Result<Event, Failure> {
+        let damaged = |why| Failure::Damaged(format!("event {seq}: {why}"));
+        if row.seq as Seq != seq || row.blob.is_some() != row.packed.is_some() {
+            return Err(damaged("it is missing".into()));
+        }
+        let body = self.body(row.body, row.packed).map_err(damaged)?;
+        Ok(Event {
+            seq,
+            time: row.time as u64,
+            body,
+            parent: row.parent.map(|parent| parent as Seq),
+        })
+    }
+
+    fn body(&mut self, json: Option<String>, packed: Option<Vec<u8>>) -> Result<Body, String> {
+        let large = packed.map(|packed| self.bytes(&packed)).transpose()?;
+        let mut large = large
+            .map(String::from_utf8)
+            .transpose()
+            .map_err(|e| e.to_string())?;
+        let json = json.or_else(|| large.take()).unwrap_or_default();
+        let mut body = serde_json::from_str(&json).map_err(|error| error.to_string())?;
+        if let (Body::ToolResult(result), Some(text)) = (&mut body, large) {
+            result.text = text;
+        }
+        Ok(body)
+    }
+
+    fn bytes(&mut self, packed: &[u8]) -> Result<Vec<u8>, String> {
+        let size = get_frame_content_size(packed)
+            .ok()
+            .flatten()
+            .and_then(|size| u32::try_from(size).ok());
+        let size = size.ok_or("its compressed frame is broken")?;
+        self.0
+            .decompress(packed, size as usize)
+            .map_err(|error| error.to_string())
+    }
+}
