@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 const ENVIRONMENT: &str = "\
 To reach a model, set BELAY_BASE_URL (it ends in /v1), BELAY_MODEL and BELAY_API_KEY.
@@ -21,6 +21,28 @@ pub struct Args {
     pub command: Option<Command>,
 }
 
+impl Args {
+    /// Parses the process's arguments, or exits with a usage error.
+    ///
+    /// Of a global option given on both sides of a subcommand, clap keeps only the later values,
+    /// which would drop a setting in silence. So each level has its own `--set`, and they are joined.
+    pub fn read() -> Self {
+        let command = Self::command();
+        let set = command.get_arguments().find(|arg| arg.get_id() == "set");
+        let set = set.expect("`Options` has a field `set`").clone();
+        let matches = with_arg_below(command, &set).get_matches();
+        let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+        let sets = levels.filter_map(|level| level.get_many("set"));
+        args.options.set = sets.flatten().cloned().collect();
+        args
+    }
+}
+
+fn with_arg_below(command: clap::Command, arg: &clap::Arg) -> clap::Command {
+    command.mut_subcommands(|below| with_arg_below(below.arg(arg), arg))
+}
+
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Options {
@@ -28,7 +50,7 @@ pub struct Options {
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub directory: Option<PathBuf>,
     /// Override a setting, as in permissions.mode=ask
-    #[arg(long, value_name = "KEY=VALUE", global = true)]
+    #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// The preset of a new session, such as `minimal`
     #[arg(long, value_name = "NAME", global = true)]
@@ -39,6 +61,11 @@ pub struct Options {
 pub enum Command {
     /// Run one turn: the answer goes to stdout, activity to stderr
     Run(Run),
+    /// Watch a scripted model fix a sample project and survive a crash: no key, no network
+    Demo,
+    /// `run` with the scripted model: the process that the demo kills
+    #[command(hide = true)]
+    DemoAgent(Run),
     /// List this workspace's sessions, the most recently used first
     Sessions {
         /// Print JSON lines

@@ -2,6 +2,7 @@
 
 mod args;
 mod config;
+mod demo;
 mod exit;
 mod inspect;
 mod profile;
@@ -13,13 +14,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use belay_kernel::Scope;
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use args::{Args, Command};
 use profile::Profile;
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::read();
     start_logging();
     exit::guard(|| dispatch(args))
 }
@@ -41,6 +42,10 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Run(run) => with_tree(options, headless, async |scope| {
             run::run(scope, run, options.preset.clone()).await
         }),
+        Command::Demo => block_on(demo::demo()),
+        Command::DemoAgent(run) => with_tree(options, Profile::Demo, async |scope| {
+            run::run(scope, run, None).await
+        }),
         Command::Sessions { json } => with_tree(options, headless, async |scope| {
             inspect::sessions(&scope.view(), json)
         }),
@@ -56,22 +61,27 @@ fn dispatch(args: Args) -> Result<ExitCode> {
     }
 }
 
-/// Runs `work` with the workspace's tree mounted. One thread is enough for one session, and starts fastest.
+/// Runs `work` with the workspace's tree mounted.
 fn with_tree(
     options: &args::Options,
     profile: Profile,
     work: impl AsyncFnOnce(&Scope) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
     let root = profile::workspace_root(options.directory.as_deref())?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let status = runtime.block_on(async {
+    block_on(async {
         let scope = profile::load(root, profile, options)?;
         let status = work(&scope).await;
         scope.clear().await;
         status
-    });
+    })
+}
+
+/// One thread is enough for one session, and starts fastest.
+fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let status = runtime.block_on(work);
     // A name lookup that a cancelled request left behind must not hold up the exit.
     runtime.shutdown_background();
     status

@@ -5,6 +5,7 @@ use std::{env, fs, io};
 
 use anyhow::Result;
 use belay_kernel::{Config, Origin, Scope, Spec};
+use belay_plugins::scripted::Scripted;
 use belay_seams::Workspace;
 
 use crate::args::Options;
@@ -21,13 +22,18 @@ const VARIABLES: [(&str, &str); 4] = [
 pub enum Profile {
     Editor,
     Headless,
+    /// Headless, with the scripted model in place of the real one.
+    Demo,
 }
 
 impl Profile {
     fn plugins(self, workspace: Workspace) -> Vec<Spec> {
-        match self {
-            Self::Editor | Self::Headless => belay_plugins::bundle(workspace),
+        let mut plugins = belay_plugins::bundle(workspace);
+        if let Self::Demo = self {
+            plugins.retain(|plugin| plugin.id != "model");
+            plugins.push(Scripted.into());
         }
+        plugins
     }
 }
 

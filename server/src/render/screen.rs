@@ -137,6 +137,13 @@ impl Screen {
         spinner.tick();
     }
 
+    /// Erases what a killed process has left of its spinner.
+    pub fn erase_line(&mut self) {
+        if self.terminal {
+            self.buffer(self.activity).push_str("\r\x1b[2K");
+        }
+    }
+
     pub fn flush(&mut self) {
         if self.pending.is_empty() {
             return;

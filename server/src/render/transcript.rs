@@ -142,10 +142,15 @@ impl Transcript {
             (style::PLAIN, &spaced(" ", text::shorten(&title, 120))),
             (style::DIM, &spaced(" · ", outcome)),
         ]);
-        match &result.card.diff {
-            Some(diff) if !self.live => screen.diff(diff, usize::MAX),
-            Some(diff) if screen.is_terminal() => screen.diff(diff, LIVE_DIFF_LINES),
-            _ => {}
+        if let Some(diff) = &result.card.diff {
+            screen.diff(
+                diff,
+                if self.live {
+                    LIVE_DIFF_LINES
+                } else {
+                    usize::MAX
+                },
+            );
         }
     }
 }

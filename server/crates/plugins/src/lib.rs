@@ -2,6 +2,7 @@
 
 pub mod file_tools;
 pub mod local_fs;
+pub mod scripted;
 pub mod text;
 
 mod agent_loop;
