@@ -1,1 +1,3 @@
+//! belay as its users meet it, a module per topic. One binary, so that it links once.
 
+mod support;
