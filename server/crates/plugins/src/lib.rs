@@ -1,8 +1,10 @@
 //! The built-in plugins, one folder or file each. They meet only through `belay_seams`.
 
+pub mod changes;
 pub mod file_tools;
 pub mod local_fs;
 pub mod scripted;
+pub mod search_tools;
 pub mod text;
 
 mod agent_loop;
@@ -38,6 +40,8 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         approvals::Approvals.into(),
         permissions::Permissions.into(),
         local_fs::LocalFs.into(),
+        changes::LoggedChanges.into(),
         file_tools::FileTools.into(),
+        search_tools::SearchTools.into(),
     ]
 }

@@ -1,21 +1,36 @@
 //! The tools that read and change single files.
 
+mod change;
+mod edit;
+mod indent;
 mod read;
+mod relocate;
+mod replace;
 mod seen;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::path::PathBuf;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
+use belay_protocol::Location;
 use belay_seams::*;
 
 pub struct FileTools;
 
 impl Plugin for FileTools {
     const ID: &str = "file-tools";
-    const NEEDS: &[&str] = seams![Workspace, dyn FileSystem];
+    const NEEDS: &[&str] = seams![Workspace, dyn FileSystem, dyn Changes];
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
         cx.add(Self::ID, FoldSpec::of::<seen::Seen>());
         add_tool(cx, read::Read);
+        add_tool(cx, write::Write);
+        add_tool(cx, edit::Edit);
+        add_tool(cx, relocate::Delete);
+        add_tool(cx, relocate::Move);
         Ok(())
     }
 }
@@ -23,7 +38,7 @@ impl Plugin for FileTools {
 /// A file that a call names.
 #[derive(Clone)]
 struct Target {
-    path: std::path::PathBuf,
+    path: PathBuf,
     /// As people and the model read it.
     name: String,
 }
@@ -35,8 +50,12 @@ impl Target {
         Ok(Self { path, name })
     }
 
-    fn at(&self, line: u32) -> Option<belay_protocol::Location> {
+    fn refuses(&self, ToolError { code, message }: ToolError) -> ToolError {
+        ToolError::new(code, format!("{} was not changed: {message}", self.name))
+    }
+
+    fn at(&self, line: u32) -> Option<Location> {
         let path = self.name.clone();
-        Some(belay_protocol::Location { path, line })
+        Some(Location { path, line })
     }
 }

@@ -44,7 +44,6 @@ struct Version {
     ahead: Vec<Part>,
 }
 
-#[allow(dead_code)]
 pub enum Knowledge {
     Whole,
     /// Up to but not including this line.
@@ -107,7 +106,6 @@ pub fn record(cx: &CallContext, file: &Target, hash: &str, part: Option<Part>) {
 }
 
 /// How much the model has seen of a file that now holds `content`.
-#[allow(dead_code)]
 pub fn knowledge(cx: &CallContext, file: &Target, content: &[u8]) -> Result<Knowledge, ToolError> {
     let hash = belay_seams::hash(content);
     Ok(cx

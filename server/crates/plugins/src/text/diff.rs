@@ -7,7 +7,7 @@ use similar::{DiffTag, TextDiff, TextMerge};
 use super::{Encoding, is_binary};
 
 /// After this a diff stops looking for the shortest form. It is still correct.
-pub(super) const PATIENCE: Duration = Duration::from_millis(500);
+pub const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, Default)]
 pub struct Diff {

@@ -1,0 +1,161 @@
+//! What the tools that change a file share: the plan, the report, and recovery after a crash.
+
+use belay_kernel::View;
+use belay_protocol::{Card, Location};
+use belay_seams::*;
+use belay_session::OpenCall;
+use serde::Serialize;
+
+use super::{Target, seen};
+use crate::text;
+
+/// The most bytes of a diff that a card holds. The store has both whole versions.
+const MAX_CARD_DIFF: usize = 64 << 10;
+
+/// What a tool wants a file to become.
+pub struct Wanted {
+    pub after: Option<Vec<u8>>,
+    /// Whether the model then knows all that the file holds.
+    pub known: bool,
+    pub note: Option<String>,
+}
+
+/// Plans the change that `decide` makes of the file's content.
+pub async fn plan(
+    cx: CallContext,
+    file: Target,
+    decide: impl FnOnce(&CallContext, &Target, Option<&[u8]>) -> Result<Wanted, ToolError>,
+) -> Result<Plan, ToolError> {
+    let before = cx.get::<dyn FileSystem>()?.read(&file.path, MAX_FILE).await;
+    let decided = before.map_err(ToolError::from).and_then(|before| {
+        let wanted = decide(&cx, &file, before.as_deref())?;
+        let diff = text::diff(&file.name, before.as_deref(), wanted.after.as_deref());
+        Ok((before, wanted, diff))
+    });
+    let access = |diff, line| {
+        let path = file.path.clone();
+        vec![
+            Access::Read(path.clone()),
+            Access::Write { path, diff, line },
+        ]
+    };
+    Ok(match decided {
+        Ok((before, wanted, diff)) => Plan::new(
+            access(diff.unified.clone(), diff.line),
+            apply(cx, file, before, wanted, diff),
+        ),
+        Err(error) => Plan {
+            access: access(String::new(), 1),
+            work: Err(error),
+        },
+    })
+}
+
+pub fn author(cx: &CallContext) -> Author<'_> {
+    Author {
+        session: &cx.session,
+        view: &cx.view,
+        parent: Some(cx.seq),
+    }
+}
+
+async fn apply(
+    cx: CallContext,
+    file: Target,
+    before: Option<Vec<u8>>,
+    wanted: Wanted,
+    mut diff: text::Diff,
+) -> Result<Report, ToolError> {
+    let planned = Change {
+        path: file.path.clone(),
+        before,
+        after: wanted.after,
+    };
+    let changes = cx.get::<dyn Changes>()?;
+    let Applied { change, note } = changes.apply(author(&cx), planned.clone()).await?;
+    let mut notes: Vec<_> = wanted.note.into_iter().chain(note).collect();
+    if change != planned {
+        diff = text::diff(
+            &file.name,
+            change.before.as_deref(),
+            change.after.as_deref(),
+        );
+    }
+    if change.after != planned.after {
+        notes.push("The file had changed elsewhere meanwhile; those changes were kept.".into());
+    } else if let (Some(after), true) = (&change.after, wanted.known) {
+        seen::record(&cx, &file, &hash(after), None);
+    }
+    let verb = match (&change.before, &change.after) {
+        (before, after) if before == after => "Left unchanged",
+        (None, _) => "Created",
+        (_, None) => "Deleted",
+        _ => "Changed",
+    };
+    let mut unified = diff.unified;
+    if unified.len() > MAX_CARD_DIFF {
+        let end = unified[..unified.floor_char_boundary(MAX_CARD_DIFF)].rfind('\n');
+        unified.truncate(end.unwrap_or(0));
+        unified.push_str("\n[the rest of the diff is left out]\n");
+    }
+    let summary = format!("+{} -{}", diff.added, diff.removed);
+    Ok(Report {
+        message: format!("{verb} {} ({summary}).", file.name),
+        notes,
+        summary,
+        diff: (change.before != change.after).then_some(unified),
+        location: change.after.and(file.at(diff.line)),
+    })
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub message: String,
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub summary: String,
+    #[serde(skip)]
+    pub diff: Option<String>,
+    #[serde(skip)]
+    pub location: Option<Location>,
+}
+
+impl Render for Report {
+    fn text(&self) -> String {
+        let join = |text, note| format!("{text} {note}");
+        self.notes.iter().fold(self.message.clone(), join)
+    }
+
+    fn card(&self) -> Card {
+        Card {
+            summary: self.summary.clone(),
+            diff: self.diff.clone(),
+            location: self.location.clone(),
+            ..Card::default()
+        }
+    }
+}
+
+/// Compares the files with the hashes that were logged ahead of the write.
+pub async fn recover(view: &View, call: &OpenCall) -> Option<Verdict> {
+    let fs = view.get::<dyn FileSystem>().ok()?;
+    let (mut untouched, mut done) = (true, true);
+    for write in standing_writes(&call.writes) {
+        let content = fs.read(write.path.as_ref(), MAX_FILE).await.ok()?;
+        let now = content.as_deref().map(hash);
+        untouched &= now == write.before;
+        done &= now == write.after;
+    }
+    let (code, message) = match (untouched, done) {
+        (true, _) => (
+            codes::NOT_APPLIED,
+            "before this change was made. It is safe to repeat.",
+        ),
+        (_, true) => (
+            codes::APPLIED,
+            "after this change was made. Do not repeat it.",
+        ),
+        _ => return None,
+    };
+    Some((code, format!("The agent stopped {message}")))
+}
