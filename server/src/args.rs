@@ -86,6 +86,8 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         step: u64,
     },
+    /// Run commands for belay, which starts this itself
+    Worker,
     /// Print the plugin tree, who provides each service, and where each value came from
     Config {
         /// Print one JSON object

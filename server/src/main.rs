@@ -39,6 +39,7 @@ fn dispatch(args: Args) -> Result<ExitCode> {
     };
     let headless = Profile::Headless;
     match command {
+        Command::Worker => Ok(belay_plugins::subprocess::worker::main()),
         Command::Run(run) => with_tree(options, headless, async |scope| {
             run::run(scope, run, options.preset.clone()).await
         }),

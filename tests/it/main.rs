@@ -1,3 +1,5 @@
 //! belay as its users meet it, a module per topic. One binary, so that it links once.
 
 mod support;
+mod sandbox;
+mod shell;

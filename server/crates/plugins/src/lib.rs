@@ -5,11 +5,13 @@ pub mod file_tools;
 pub mod local_fs;
 pub mod scripted;
 pub mod search_tools;
+pub mod subprocess;
 pub mod text;
 
 mod agent_loop;
 mod agents;
 mod approvals;
+mod bash;
 mod chat;
 mod model;
 mod permissions;
@@ -17,6 +19,7 @@ mod presets;
 mod prompt;
 mod provider_error;
 mod retry;
+mod sandbox;
 mod sqlite;
 mod tools;
 mod workspace;
@@ -39,6 +42,9 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         tools::ToolsPlugin.into(),
         approvals::Approvals.into(),
         permissions::Permissions.into(),
+        sandbox::Sandboxes.into(),
+        subprocess::Subprocesses.into(),
+        bash::Bash.into(),
         local_fs::LocalFs.into(),
         changes::LoggedChanges.into(),
         file_tools::FileTools.into(),

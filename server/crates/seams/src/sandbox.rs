@@ -1,6 +1,6 @@
 //! What commands may touch, and what enforces it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +27,8 @@ pub trait Confiner: Send + Sync {
 pub trait Sandbox: Send + Sync {
     /// What is really in force. The first call probes, which blocks for some milliseconds.
     fn status(&self) -> &SandboxStatus;
-    /// How to hold a worker to `confinement`. An error if that cannot be done.
-    fn enclose(&self, confinement: &Confinement) -> std::io::Result<Enclosure>;
+    /// How to hold belay's `binary` to `confinement`. An error if that cannot be done.
+    fn enclose(&self, confinement: &Confinement, binary: &Path) -> std::io::Result<Enclosure>;
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,11 +44,8 @@ pub struct SandboxStatus {
 /// The recipe by which `belay worker` sets a sandbox up, and clears it away however belay ends.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Enclosure {
-    /// The command that the worker runs under, if any.
-    pub wrapper: Vec<String>,
-    /// Where `wrapper` expects the worker's binary, and shows it inside. Its path is appended to
-    /// `wrapper`, and then these arguments; with none, that path is itself what runs.
-    pub after_binary: Vec<String>,
+    /// Runs belay's binary inside the sandbox. Empty if `restriction` is all there is to it.
+    pub command: Vec<String>,
     /// A folder to make, private to the user, and to remove afterwards.
     pub temp: PathBuf,
     /// Empty folders that stand in for these paths while they do not exist.
@@ -60,9 +57,9 @@ pub struct Enclosure {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Restriction {
-    /// The wrapper provides a network of its own, so Internet sockets are harmless.
+    /// The command provides a network of its own, so Internet sockets are harmless.
     pub own_network: bool,
-    /// The only trees that can be opened. `None` leaves files to the wrapper.
+    /// The only trees that can be opened. `None` leaves files to the command.
     pub files: Option<FileRules>,
 }
 

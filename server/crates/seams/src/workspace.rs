@@ -25,6 +25,11 @@ impl Workspace {
             .join(format!("{name}-{}", &hash[..12]))
     }
 
+    /// Output too long for a result, with keys masked. The model may read it, unlike all around it.
+    pub fn spill_dir(&self) -> PathBuf {
+        self.state_dir().join("output")
+    }
+
     /// A path as people and the model read it: relative if it is inside the workspace.
     pub fn display(&self, path: &Path) -> String {
         path.strip_prefix(&self.root)

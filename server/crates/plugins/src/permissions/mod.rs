@@ -28,6 +28,7 @@ impl Plugin for Permissions {
     type Config = Config;
 
     fn mount(&self, cx: &mut Mount, config: Config) -> Result<()> {
+        cx.provide::<dyn Confiner>(Arc::new(config.mode));
         cx.on::<dyn PreExecute>(Order::NORMAL, Arc::new(config));
         Ok(())
     }
@@ -52,5 +53,16 @@ impl PreExecute for Config {
                 rules: Vec::new(),
             },
         }
+    }
+}
+
+impl Confiner for Mode {
+    fn confinement(&self, session: &Session) -> Option<Confinement> {
+        let confinement = session.view().get::<Workspace>().map(|it| Confinement {
+            writable: vec![it.root.clone()],
+            protected: vec![it.root.join(".git"), it.root.join(".belay")],
+            secret: vec![it.config_dir.clone(), it.data_dir.clone()],
+        });
+        (*self != Mode::Full).then(|| confinement.unwrap_or_default())
     }
 }

@@ -1,0 +1,55 @@
+//! A confinement as it falls on today's disk: links resolved, and nothing that is beside the point.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use belay_seams::Confinement;
+
+pub struct Layout {
+    pub workspace: PathBuf,
+    /// These exist.
+    pub writable: Vec<PathBuf>,
+    /// Each is inside a writable folder.
+    pub protected: Vec<PathBuf>,
+    pub secret: Vec<PathBuf>,
+    /// The sandbox's own, yet to be made.
+    pub temp: PathBuf,
+}
+
+impl Layout {
+    pub fn of(confinement: &Confinement, workspace: &Path) -> io::Result<Self> {
+        // One inside another adds nothing, and a command could have made it a link to anywhere.
+        let outermost = confinement.writable.iter().filter(|it| !is_below(it, &confinement.writable));
+        let writable: Vec<_> = outermost.filter_map(|it| it.canonicalize().ok()).collect();
+        let named = confinement.protected.iter().flat_map(|it| [Some(it.clone()), git_dir(it)]);
+        let mut protected: Vec<_> = named.flatten().map(|it| resolve(&it)).collect();
+        protected.retain(|path| writable.iter().any(|it| path.starts_with(it)));
+        let name = format!("belay-sandbox-{:016x}", fastrand::u64(..));
+        Ok(Self {
+            workspace: workspace.into(),
+            writable,
+            protected,
+            secret: confinement.secret.iter().map(|it| resolve(it)).collect(),
+            temp: std::env::temp_dir().canonicalize()?.join(name),
+        })
+    }
+}
+
+/// Whether `path` is inside one of `folders`, other than itself.
+pub fn is_below(path: &Path, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|it| path != it && path.starts_with(it))
+}
+
+/// Follows links as far as the path exists.
+fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolve(parent).join(name),
+        _ => path.into(),
+    })
+}
+
+/// The folder that a `.git` file points to, which holds the hooks and the config.
+fn git_dir(path: &Path) -> Option<PathBuf> {
+    let text = path.is_file().then(|| std::fs::read_to_string(path))?.ok()?;
+    Some(path.parent()?.join(text.strip_prefix("gitdir:")?.trim()))
+}

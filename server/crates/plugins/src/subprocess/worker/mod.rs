@@ -1,0 +1,74 @@
+//! `belay worker`: spawns programs for belay, and ends them all when its input closes.
+//!
+//! A sandbox takes two workers. The outer one builds it and clears it away; the inner one serves.
+
+mod descendants;
+#[cfg(target_os = "linux")]
+mod restrict;
+mod serve;
+mod supervise;
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::process::{Command, ExitCode};
+
+use belay_seams::{Enclosure, Restriction};
+use serde::{Deserialize, Serialize};
+
+use super::wire::{Kind, encode};
+
+/// The variable that holds a worker's [`Role`]. Without it, it serves unconfined.
+const ROLE: &str = "BELAY_WORKER_ROLE";
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Role {
+    Serve(Option<Restriction>),
+    Supervise(Enclosure),
+}
+
+/// Call it first thing, with no other thread running: restrictions bind only the calling thread.
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let frame = encode(0, Kind::Failed, error.to_string().as_bytes());
+            io::stdout().write_all(&frame).ok();
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> io::Result<()> {
+    if rustix::termios::isatty(io::stdin()) {
+        eprintln!("belay starts `belay worker` itself, to run commands; try `belay run`.");
+        std::process::exit(2);
+    }
+    let role = match std::env::var_os(ROLE) {
+        Some(role) => serde_json::from_slice(role.as_encoded_bytes())?,
+        None => Role::Serve(None),
+    };
+    let _descendants = descendants::Adopted::new()?;
+    match role {
+        Role::Supervise(enclosure) => supervise::run(enclosure),
+        #[cfg(target_os = "linux")]
+        Role::Serve(Some(restriction)) => restrict::apply(&restriction).and_then(|()| serve::run()),
+        Role::Serve(_) => serve::run(),
+    }
+}
+
+/// Runs a worker with `argv`, or with this very program if that is empty. On Linux that is the file
+/// that runs now and not what its path names, which a command may have replaced.
+pub(super) fn command(argv: Vec<impl AsRef<OsStr>>, role: &Role) -> io::Result<Command> {
+    use std::os::unix::process::CommandExt;
+    let mut command = match argv.first() {
+        Some(program) => Command::new(program),
+        None if cfg!(target_os = "linux") => Command::new("/proc/self/exe"),
+        None => Command::new(std::env::current_exe()?),
+    };
+    if argv.is_empty() {
+        command.arg0("belay");
+    }
+    command.args(argv.iter().skip(1)).arg("worker").current_dir("/");
+    command.env(ROLE, serde_json::to_string(role)?);
+    Ok(command)
+}
