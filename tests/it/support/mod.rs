@@ -10,6 +10,7 @@
 
 #![allow(dead_code, unused_imports)]
 
+pub mod lsp;
 mod model;
 mod process;
 mod reply;

@@ -59,6 +59,8 @@ impl Front {
 
     /// Opens the session and subscribes to it, if that is still to do.
     async fn agent(&mut self, id: &SessionId) -> Result<Arc<dyn Agent>> {
+        // What a subscription still owes goes out ahead of any answer, and a failed one is let go.
+        self.sessions.flush();
         if let Some(open) = self.sessions.get(id) {
             return Ok(open.agent.clone());
         }
@@ -88,8 +90,6 @@ impl Front {
     }
 
     async fn open_session(&mut self, id: Option<Id>, params: SessionRef) -> Result<()> {
-        // What an earlier subscription still owes goes out ahead of the answer.
-        self.sessions.flush();
         let agent = self.agent(&params.session_id).await?;
         let last_seq = self.sessions.subscribe(agent).last_seq;
         self.outbox.answer(id, Ok(OpenSessionResult { last_seq }));
