@@ -49,7 +49,7 @@ pub struct Options {
     /// The workspace [default: the nearest folder with .git or .belay, else the current one]
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub directory: Option<PathBuf>,
-    /// Override a setting, as in permissions.mode=ask
+    /// Override a setting, as in retry.times=0
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// The preset of a new session, such as `minimal`

@@ -1,8 +1,11 @@
 //! belay as its users meet it, a module per topic. One binary, so that it links once.
 
+mod cli;
+mod config;
+mod demo;
 mod hazards;
 mod neovim;
 mod protocol;
-mod support;
 mod sandbox;
 mod shell;
+mod support;

@@ -56,12 +56,10 @@ impl Config {
         merged.map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let line = line_ends.partition_point(|&end| end < offset);
-            // Only the key is quoted, since the value may be a secret.
-            let key = text.lines().nth(line).and_then(|line| line.split_once('='));
-            let key = key.map_or_else(String::new, |(key, _)| format!("`{}`: ", key.trim()));
+            let line = text.lines().nth(line).unwrap_or_default();
             Error::Config {
                 place: place(offset),
-                message: format!("{key}{}", error.message()),
+                message: syntax_error(line, error.message()),
             }
         })
     }
@@ -224,6 +222,23 @@ impl Config {
         });
         Ok(settings)
     }
+}
+
+/// Only the line's key is quoted, since anything else on it may be a secret.
+fn syntax_error(line: &str, message: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let key = line.split_once('=').map(|(key, _)| key.trim());
+    let key = key.filter(|key| !key.is_empty() && key.chars().all(is_plain));
+    let key = key.map_or_else(String::new, |key| format!("`{key}`: "));
+    // Text pasted from a web page holds characters that only look like spaces and quotes.
+    let lookalike = |c: &char| !c.is_ascii() && (c.is_whitespace() || "‘’“”\u{200b}".contains(*c));
+    let hint = line.chars().find(lookalike).map_or_else(String::new, |c| {
+        format!(
+            "; the line holds U+{:04X}, which is not a plain space or quote",
+            c as u32
+        )
+    });
+    format!("{key}{message}{hint}")
 }
 
 fn leaves(path: Vec<String>, value: Value, each: &mut dyn FnMut(Vec<String>, Value)) {
