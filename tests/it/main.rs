@@ -3,9 +3,11 @@
 mod cli;
 mod config;
 mod demo;
+mod files;
 mod hazards;
 mod neovim;
 mod protocol;
 mod sandbox;
+mod search;
 mod shell;
 mod support;

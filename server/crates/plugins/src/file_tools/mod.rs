@@ -45,6 +45,11 @@ struct Target {
 
 impl Target {
     async fn resolve(cx: &CallContext, path: &str) -> Result<Self, ToolError> {
+        // Resolving drops the slash, and a file would take the folder's name.
+        if path.ends_with('/') {
+            let message = format!("{path} names a folder. Give the path of a file.");
+            return Err(ToolError::new(codes::INVALID_ARGUMENTS, message));
+        }
         let path = cx.get::<dyn FileSystem>()?.resolve(path.as_ref()).await?;
         let name = cx.get::<Workspace>()?.display(&path);
         Ok(Self { path, name })

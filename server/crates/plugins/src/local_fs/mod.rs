@@ -4,6 +4,8 @@
 
 mod path;
 mod search;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::fs::File;

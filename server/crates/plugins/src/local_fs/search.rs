@@ -9,6 +9,7 @@ use globset::GlobBuilder;
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use ignore::gitignore::Gitignore;
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
@@ -114,7 +115,11 @@ fn walk<V: FnMut(&DirEntry) -> io::Result<()> + Send>(
         .map(|glob| glob.split('/').count());
     let failures = &First::new(1);
     let (glob, mut walker) = (&glob, WalkBuilder::new(root));
-    walker.hidden(false).require_git(false).max_depth(depth);
+    // Only when it requires git does the walker stop reading rules at the top of a repository.
+    let repository = root.ancestors().find(|folder| folder.join(".git").exists());
+    walker.require_git(repository.is_some());
+    walker.parents(!ignored_from_above(root, repository));
+    walker.hidden(false).max_depth(depth);
     walker
         .filter_entry(move |entry| entry.file_name() != ".git" && !exclude.contains(entry.path()));
     walker.build_parallel().run(|| {
@@ -141,6 +146,24 @@ fn walk<V: FnMut(&DirEntry) -> io::Result<()> + Send>(
         })
     });
     Ok(failures.items.lock().pop_first())
+}
+
+/// Whether the rules of outer folders hide all of `root`, as those of a build folder or of a home
+/// folder under git do. Whoever names such a folder wants it searched.
+fn ignored_from_above(root: &Path, repository: Option<&Path>) -> bool {
+    let any_file = root.join("belay-any-file");
+    let outer = root.ancestors().skip(1);
+    outer
+        .take_while(|folder| repository.is_none_or(|top| folder.starts_with(top)))
+        .map(|folder| Gitignore::new(folder.join(".gitignore")).0)
+        .filter(|rules| !rules.is_empty())
+        .map(|rules| {
+            rules
+                .matched_path_or_any_parents(&any_file, false)
+                .map(|_| ())
+        })
+        .find(|verdict| !verdict.is_none())
+        .is_some_and(|verdict| verdict.is_ignore())
 }
 
 /// Keeps the smallest items: `limit` of them, and one to tell that there are more.
