@@ -1,13 +1,21 @@
 //! belay as its users meet it, a module per topic. One binary, so that it links once.
 
+mod adapter;
 mod cli;
 mod config;
 mod demo;
 mod files;
 mod hazards;
+mod hooks;
+mod invariants;
+mod layers;
 mod neovim;
 mod protocol;
+mod real_model;
 mod sandbox;
+mod scheduler;
 mod search;
 mod shell;
 mod support;
+mod swaps;
+mod turns;

@@ -15,6 +15,7 @@ mod model;
 mod process;
 mod reply;
 mod request;
+pub mod rig;
 mod world;
 
 use std::path::PathBuf;
@@ -65,8 +66,14 @@ pub fn tool(path: &str) -> Option<PathBuf> {
         return Some(path);
     }
     let missing = format!("{} is missing; tests/setup installs it", path.display());
-    assert!(!std::env::var("CI").is_ok_and(|ci| ci == "true"), "{missing}");
+    assert!(
+        !std::env::var("CI").is_ok_and(|ci| ci == "true"),
+        "{missing}"
+    );
     // Straight to stderr, since the test runner hides what a passing test prints.
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {missing}\n").as_bytes());
+    let _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("skipped: {missing}\n").as_bytes(),
+    );
     None
 }

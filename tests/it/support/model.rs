@@ -33,7 +33,9 @@ impl Model {
     /// Answers the Nth request with the Nth reply.
     pub fn script(replies: impl IntoIterator<Item = Reply>) -> Self {
         let replies: Vec<_> = replies.into_iter().collect();
-        Self::start(Box::new(move |request| replies.get(request.number - 1).cloned()))
+        Self::start(Box::new(move |request| {
+            replies.get(request.number - 1).cloned()
+        }))
     }
 
     /// The closure runs on the connection's thread, so it may block or change files.
@@ -50,7 +52,10 @@ impl Model {
             faults: Mutex::default(),
             closed: AtomicBool::new(false),
         });
-        let model = Self { address, shared: shared.clone() };
+        let model = Self {
+            address,
+            shared: shared.clone(),
+        };
         thread::spawn(move || {
             let open = |_: &TcpStream| !shared.closed.load(Ordering::SeqCst);
             for stream in listener.incoming().flatten().take_while(open) {
@@ -75,7 +80,9 @@ impl Model {
     /// Waits for the Nth request, from 1.
     #[track_caller]
     pub fn request(&self, number: usize) -> Request {
-        wait_for(&format!("request {number}"), || self.shared.requests.lock().get(number - 1).cloned())
+        wait_for(&format!("request {number}"), || {
+            self.shared.requests.lock().get(number - 1).cloned()
+        })
     }
 }
 
@@ -85,7 +92,10 @@ impl Drop for Model {
         // Wakes the thread that accepts, so that it ends.
         let _ = TcpStream::connect(self.address);
         let faults = self.shared.faults.lock();
-        assert!(faults.is_empty() || thread::panicking(), "bad requests: {faults:#?}");
+        assert!(
+            faults.is_empty() || thread::panicking(),
+            "bad requests: {faults:#?}"
+        );
     }
 }
 
@@ -107,7 +117,9 @@ impl Shared {
                 (self.responder)(&request).ok_or_else(|| "the script has ended".into())
             });
             let reply = reply.unwrap_or_else(|fault| {
-                self.faults.lock().push(format!("request {}: {fault}", request.number));
+                self.faults
+                    .lock()
+                    .push(format!("request {}: {fault}", request.number));
                 Reply::error(400, &fault)
             });
             send(stream, &reply, request.number)?;
@@ -118,8 +130,15 @@ impl Shared {
 
 /// Calls get the ids `call_PORT_REQUEST_INDEX`, which stay unique when a session meets a second server.
 fn send(mut stream: &TcpStream, reply: &Reply, number: usize) -> io::Result<()> {
-    let kind = if reply.status == 200 { "text/event-stream" } else { "application/json" };
-    let mut head = format!("HTTP/1.1 {} Scripted\r\ntransfer-encoding: chunked\r\n", reply.status);
+    let kind = if reply.status == 200 {
+        "text/event-stream"
+    } else {
+        "application/json"
+    };
+    let mut head = format!(
+        "HTTP/1.1 {} Scripted\r\ntransfer-encoding: chunked\r\n",
+        reply.status
+    );
     if !reply.headers.iter().any(|(name, _)| name == "content-type") {
         head += &format!("content-type: {kind}\r\n");
     }
@@ -157,7 +176,8 @@ fn send(mut stream: &TcpStream, reply: &Reply, number: usize) -> io::Result<()> 
         End::Finish(reason) => {
             let reason = reason.unwrap_or(if calls > 0 { "tool_calls" } else { "stop" });
             let finish = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]});
-            let usage = json!({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 10}});
+            let usage =
+                json!({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 10}});
             chunk((sse(&finish) + &sse(&usage) + "data: [DONE]\n\n").as_bytes())?;
         }
     }

@@ -41,9 +41,17 @@ pub struct Running {
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Self { child, stdout, stderr }
+        command
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap());
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self {
+            child,
+            stdout,
+            stderr,
+        }
     }
 
     pub fn stdout(&self) -> String {
@@ -73,7 +81,11 @@ impl Running {
     #[track_caller]
     pub fn wait(mut self) -> Output {
         let status = wait_for("a process to end", || self.child.try_wait().unwrap());
-        Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+        Output {
+            code: status.code(),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 }
 

@@ -18,7 +18,9 @@ impl Gate {
     }
 
     pub fn wait(&self) {
-        self.0.1.wait_while_for(&mut self.0.0.lock(), |open| !*open, DEADLINE);
+        self.0
+            .1
+            .wait_while_for(&mut self.0.0.lock(), |open| !*open, DEADLINE);
     }
 }
 
@@ -27,7 +29,10 @@ pub(super) enum Part {
     /// Sent as one HTTP chunk.
     Bytes(Vec<u8>),
     /// Gets an id that is unique on its server.
-    Call { name: String, arguments: String },
+    Call {
+        name: String,
+        arguments: String,
+    },
     Wait(Gate),
 }
 
@@ -61,7 +66,12 @@ pub fn delta(delta: Value) -> String {
 
 impl Reply {
     pub fn empty() -> Self {
-        Self { status: 200, headers: Vec::new(), parts: Vec::new(), end: End::Finish(None) }
+        Self {
+            status: 200,
+            headers: Vec::new(),
+            parts: Vec::new(),
+            end: End::Finish(None),
+        }
     }
 
     pub fn text(text: &str) -> Self {
@@ -78,12 +88,19 @@ impl Reply {
 
     /// Several calls in one message.
     pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        calls.into_iter().fold(Self::empty(), |reply, (name, arguments)| reply.and_call(name, arguments))
+        calls
+            .into_iter()
+            .fold(Self::empty(), |reply, (name, arguments)| {
+                reply.and_call(name, arguments)
+            })
     }
 
     /// Exactly these bytes as the body, each piece in an HTTP chunk of its own.
     pub fn raw(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
-        let bare = Self { end: End::Bare, ..Self::empty() };
+        let bare = Self {
+            end: End::Bare,
+            ..Self::empty()
+        };
         pieces.into_iter().fold(bare, Self::and_bytes)
     }
 
@@ -98,8 +115,13 @@ impl Reply {
 
     /// To send arguments that are not JSON, pass them as a JSON string.
     pub fn and_call(mut self, name: &str, arguments: Value) -> Self {
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-        self.parts.push(Part::Call { name: name.into(), arguments });
+        let arguments = arguments
+            .as_str()
+            .map_or_else(|| arguments.to_string(), str::to_owned);
+        self.parts.push(Part::Call {
+            name: name.into(),
+            arguments,
+        });
         self
     }
 
@@ -121,12 +143,18 @@ impl Reply {
     }
 
     pub fn finish(self, reason: &'static str) -> Self {
-        Self { end: End::Finish(Some(reason)), ..self }
+        Self {
+            end: End::Finish(Some(reason)),
+            ..self
+        }
     }
 
     /// Drops the connection instead of finishing.
     pub fn cut(self) -> Self {
-        Self { end: End::Cut, ..self }
+        Self {
+            end: End::Cut,
+            ..self
+        }
     }
 
     pub fn status(self, status: u16) -> Self {

@@ -24,10 +24,21 @@ impl Request {
         while let Some((name, value)) = line(stream)?.split_once(':') {
             headers.insert(name.to_lowercase(), value.trim().to_owned());
         }
-        let mut body = vec![0; headers.get("content-length").map_or(Some(0), |n| n.parse().ok())?];
+        let mut body = vec![
+            0;
+            headers
+                .get("content-length")
+                .map_or(Some(0), |n| n.parse().ok())?
+        ];
         stream.read_exact(&mut body).ok()?;
         let json = serde_json::from_slice(&body).unwrap_or_default();
-        Some(Self { number: 0, path, headers, body: String::from_utf8(body).ok()?, json })
+        Some(Self {
+            number: 0,
+            path,
+            headers,
+            body: String::from_utf8(body).ok()?,
+            json,
+        })
     }
 
     pub fn messages(&self) -> &[Value] {
@@ -36,18 +47,27 @@ impl Request {
 
     /// The content of each message with this role.
     pub fn texts(&self, role: &str) -> Vec<&str> {
-        let of_role = self.messages().iter().filter(|message| message["role"] == role);
+        let of_role = self
+            .messages()
+            .iter()
+            .filter(|message| message["role"] == role);
         of_role.map(|message| text(&message["content"])).collect()
     }
 
     pub fn tool_names(&self) -> Vec<&str> {
-        list(&self.json["tools"]).iter().map(|tool| text(&tool["function"]["name"])).collect()
+        list(&self.json["tools"])
+            .iter()
+            .map(|tool| text(&tool["function"]["name"]))
+            .collect()
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
         let names = self.tool_names();
         let legal = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-        if !names.iter().all(|name| (1..=64).contains(&name.len()) && name.chars().all(legal)) {
+        if !names
+            .iter()
+            .all(|name| (1..=64).contains(&name.len()) && name.chars().all(legal))
+        {
             return Err(format!("a tool's name is not allowed: {names:?}"));
         }
         if !names.is_sorted_by(|a, b| a < b) {

@@ -25,7 +25,10 @@ pub struct World {
 impl World {
     /// Of the test's own environment, only `PATH` gets in.
     pub fn new() -> Self {
-        let root = tempfile::Builder::new().prefix("belay-test-").tempdir().unwrap();
+        let root = tempfile::Builder::new()
+            .prefix("belay-test-")
+            .tempdir()
+            .unwrap();
         let [workspace, home, belay_home] = ["workspace", "home", "belay"].map(|name| {
             let folder = root.path().canonicalize().unwrap().join(name);
             fs::create_dir(&folder).unwrap();
@@ -36,7 +39,13 @@ impl World {
             ("HOME".into(), home.clone().into()),
             ("BELAY_HOME".into(), belay_home.clone().into()),
         ]);
-        Self { workspace, home, belay_home, env, _root: root }
+        Self {
+            workspace,
+            home,
+            belay_home,
+            env,
+            _root: root,
+        }
     }
 
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -45,7 +54,8 @@ impl World {
     }
 
     pub fn with_model(self, model: &Model) -> Self {
-        self.with_env("BELAY_BASE_URL", model.url()).with_env("BELAY_MODEL", "scripted")
+        self.with_env("BELAY_BASE_URL", model.url())
+            .with_env("BELAY_MODEL", "scripted")
     }
 
     /// Writes the user's config file.
@@ -82,7 +92,11 @@ impl World {
     /// Any program, in the workspace, with this world's environment and no input.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.workspace).env_clear().envs(&self.env).stdin(Stdio::null());
+        command
+            .current_dir(&self.workspace)
+            .env_clear()
+            .envs(&self.env)
+            .stdin(Stdio::null());
         command
     }
 
@@ -104,7 +118,10 @@ impl World {
 
     /// Starts `belay ARGS` against `model`, whichever one the world has.
     pub fn spawn_with(&self, model: &Model, args: &[&str]) -> Running {
-        let env = [("BELAY_BASE_URL", model.url()), ("BELAY_MODEL", "scripted".into())];
+        let env = [
+            ("BELAY_BASE_URL", model.url()),
+            ("BELAY_MODEL", "scripted".into()),
+        ];
         Running::start(self.command(args).envs(env))
     }
 
@@ -117,23 +134,34 @@ impl World {
     #[track_caller]
     pub fn events_of(&self, session: &str) -> Vec<Event> {
         let lines = self.run(&["log", session, "--json"]).ok();
-        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        lines
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// The `data` of the last session's events of one type.
     #[track_caller]
     pub fn data(&self, kind: &str) -> Vec<Value> {
-        let of_kind = self.events().into_iter().filter(|event| event.body.kind() == kind);
-        of_kind.map(|event| serde_json::to_value(event).unwrap()["data"].take()).collect()
+        let of_kind = self
+            .events()
+            .into_iter()
+            .filter(|event| event.body.kind() == kind);
+        of_kind
+            .map(|event| serde_json::to_value(event).unwrap()["data"].take())
+            .collect()
     }
 
     /// The tool results of the last session.
     #[track_caller]
     pub fn results(&self) -> Vec<ToolResult> {
-        let results = self.events().into_iter().filter_map(|event| match event.body {
-            Body::ToolResult(result) => Some(result),
-            _ => None,
-        });
+        let results = self
+            .events()
+            .into_iter()
+            .filter_map(|event| match event.body {
+                Body::ToolResult(result) => Some(result),
+                _ => None,
+            });
         results.collect()
     }
 
@@ -146,15 +174,23 @@ impl World {
     /// Runs the calls in a new session, a step each, approved if they ask.
     #[track_caller]
     pub fn calls<'a>(&self, calls: impl IntoIterator<Item = (&'a str, Value)>) -> Vec<ToolResult> {
-        let steps = calls.into_iter().map(|(name, arguments)| Reply::call(name, arguments));
+        let steps = calls
+            .into_iter()
+            .map(|(name, arguments)| Reply::call(name, arguments));
         self.turn(&["--approve", "all"], steps)
     }
 
     /// Runs `belay run OPTIONS` on these replies and a closing answer, and gives the session's results.
     #[track_caller]
-    pub fn turn(&self, options: &[&str], replies: impl IntoIterator<Item = Reply>) -> Vec<ToolResult> {
+    pub fn turn(
+        &self,
+        options: &[&str],
+        replies: impl IntoIterator<Item = Reply>,
+    ) -> Vec<ToolResult> {
         let model = Model::script(replies.into_iter().chain([Reply::text("Done.")]));
-        self.spawn_with(&model, &[&["run", "Go."], options].concat()).wait().ok();
+        self.spawn_with(&model, &[&["run", "Go."], options].concat())
+            .wait()
+            .ok();
         self.results()
     }
 }

@@ -28,10 +28,19 @@ struct Node {
 struct Current {
     specs: Vec<Spec>,
     config: Config,
-    /// In mount order.
-    running: Vec<Arc<Mounted>>,
+    running: Stack,
     draining: Vec<Weak<Mounted>>,
     view: View,
+}
+
+/// Plugins in mount order. However it is dropped, users are undone before their providers.
+#[derive(Clone, Default)]
+struct Stack(Vec<Arc<Mounted>>);
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        while self.0.pop().is_some() {}
+    }
 }
 
 struct Mounted {
@@ -95,10 +104,10 @@ impl Scope {
                 enabled.push(spec.clone());
             }
         }
-        let old = self.0.current.lock().running.clone();
+        let old = self.0.current.lock().running.0.clone();
         let running = self.mount(&order::sorted(&enabled, &self.inherited())?, &config, &old)?;
 
-        let kept = |old: &Arc<Mounted>| running.iter().any(|new| Arc::ptr_eq(new, old));
+        let kept = |old: &Arc<Mounted>| running.0.iter().any(|new| Arc::ptr_eq(new, old));
         let retired: Vec<_> = old.into_iter().filter(|old| !kept(old)).rev().collect();
         let mut current = self.0.current.lock();
         current.draining.retain(|plugin| plugin.strong_count() > 0);
@@ -145,16 +154,11 @@ impl Scope {
         Ok(reports)
     }
 
-    fn mount(
-        &self,
-        specs: &[Spec],
-        config: &Config,
-        old: &[Arc<Mounted>],
-    ) -> Result<Vec<Arc<Mounted>>> {
+    fn mount(&self, specs: &[Spec], config: &Config, old: &[Arc<Mounted>]) -> Result<Stack> {
         let old_specs: Vec<_> = old.iter().map(|plugin| plugin.spec.clone()).collect();
         let mut table = self.outer_table();
         let mut fresh: Vec<&str> = Vec::new();
-        let mut running = Vec::new();
+        let mut running = Stack::default();
         for spec in specs {
             let settings = config.table(spec.id);
             let providers = |all| order::providers(spec, all).map(|provider| provider.id);
@@ -186,7 +190,7 @@ impl Scope {
                 }
             };
             plugin.add_to(&mut table);
-            running.push(plugin);
+            running.0.push(plugin);
         }
         Ok(running)
     }
@@ -202,6 +206,7 @@ impl Scope {
                 .current
                 .lock()
                 .running
+                .0
                 .iter()
                 .flat_map(|p| p.spec.provides),
         );
@@ -221,6 +226,7 @@ impl Scope {
         let mut table = self.outer_table();
         current
             .running
+            .0
             .iter()
             .for_each(|plugin| plugin.add_to(&mut table));
         let stale = std::mem::replace(&mut current.view, View(Arc::new(table)));

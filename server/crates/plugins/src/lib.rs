@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod file_tools;
 pub mod local_fs;
+pub mod memory_store;
 pub mod scripted;
 pub mod search_tools;
 pub mod subprocess;

@@ -10,3 +10,6 @@ pub use repair::{Draft, close_calls, codes, failure, repair};
 pub use request::{Encoder, RequestBody, RequestCache};
 pub use state::{OpenCall, Queued, State};
 pub use surface::{Entry, Message, Surface, user_text};
+
+#[cfg(test)]
+mod tests;

@@ -61,12 +61,19 @@ impl Capture {
             Some(Err(error)) => format!("they could not be saved to {path}: {error}"),
         };
         let omitted = self.total - self.head.len() - self.tail.len();
-        format!("{}\n[{omitted} bytes omitted; {rest}]\n{}", self.head, self.tail)
+        format!(
+            "{}\n[{omitted} bytes omitted; {rest}]\n{}",
+            self.head, self.tail
+        )
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) -> String {
         let mut text = std::mem::take(&mut self.held);
-        text.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        text.reserve(
+            self.decoder
+                .max_utf8_buffer_length(bytes.len())
+                .unwrap_or_default(),
+        );
         let _ = self.decoder.decode_to_string(bytes, &mut text, last);
         let Some(redactor) = &self.redactor else {
             return text;
@@ -77,7 +84,8 @@ impl Capture {
             return String::new();
         };
         if !last {
-            self.held = text.split_off(text.floor_char_boundary(text.len() - redactor.unfinished(&text)));
+            self.held =
+                text.split_off(text.floor_char_boundary(text.len() - redactor.unfinished(&text)));
         }
         text
     }
@@ -96,7 +104,8 @@ impl Capture {
         }
         let room = MAX_SPILL.saturating_sub(self.total - unsaved.len());
         if let Some(Ok(file)) = &mut self.spill
-            && let Err(error) = file.write_all(&unsaved.as_bytes()[..unsaved.floor_char_boundary(room)])
+            && let Err(error) =
+                file.write_all(&unsaved.as_bytes()[..unsaved.floor_char_boundary(room)])
         {
             self.spill = Some(Err(error));
         }
@@ -114,14 +123,21 @@ pub fn keep_last(text: &mut String, size: usize) -> bool {
 /// Makes a spill file, and room for it by removing the oldest.
 fn create(path: &Path) -> io::Result<File> {
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     let dated = |entry: fs::DirEntry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()));
     let mut files: Vec<_> = folder.read_dir()?.flatten().filter_map(dated).collect();
     files.sort();
     for (_, old) in files.iter().rev().skip(KEPT - 1) {
         fs::remove_file(old).ok();
     }
-    File::options().write(true).create_new(true).mode(0o600).open(path)
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
 }
 
 #[cfg(test)]
@@ -140,7 +156,9 @@ mod tests {
         }
 
         fn unfinished(&self, text: &str) -> usize {
-            (0..KEY.len()).rfind(|&size| text.ends_with(&KEY[..size])).unwrap()
+            (0..KEY.len())
+                .rfind(|&size| text.ends_with(&KEY[..size]))
+                .unwrap()
         }
     }
 
@@ -149,7 +167,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         for seed in 0..40 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let pieces = (0..random.usize(..20_000)).map(|_| random.choice([KEY, "内", "s", "\n"]).unwrap());
+            let pieces =
+                (0..random.usize(..20_000)).map(|_| random.choice([KEY, "内", "s", "\n"]).unwrap());
             let output: String = pieces.collect();
             let masked = output.replace(KEY, "[key]");
             let path = folder.path().join(seed.to_string());
@@ -165,7 +184,10 @@ mod tests {
             let (head, rest) = text.split_once(" bytes omitted; ").unwrap();
             let (head, omitted) = head.rsplit_once("\n[").unwrap();
             let tail = rest.split_once("]\n").unwrap().1;
-            assert!(masked.starts_with(head) && masked.ends_with(tail), "seed {seed}");
+            assert!(
+                masked.starts_with(head) && masked.ends_with(tail),
+                "seed {seed}"
+            );
             assert_eq!(omitted.parse(), Ok(masked.len() - head.len() - tail.len()));
             assert_eq!(fs::read_to_string(path).unwrap(), masked, "seed {seed}");
         }

@@ -23,7 +23,12 @@ pub struct Live {
 impl Live {
     pub fn new() -> Self {
         let started = Instant::now();
-        Self { started, next: started + INTERVAL, pending: String::new(), skipped: false }
+        Self {
+            started,
+            next: started + INTERVAL,
+            pending: String::new(),
+            skipped: false,
+        }
     }
 
     pub fn push(&mut self, text: &str) {
@@ -38,7 +43,13 @@ impl Live {
         }
         sleep_until(self.next).await;
         self.next = Instant::now() + INTERVAL.max(self.started.elapsed() / SLOWING);
-        let gap = if std::mem::take(&mut self.skipped) { "\n…" } else { "" };
-        ToolOutput { text: gap.to_owned() + &std::mem::take(&mut self.pending) }
+        let gap = if std::mem::take(&mut self.skipped) {
+            "\n…"
+        } else {
+            ""
+        };
+        ToolOutput {
+            text: gap.to_owned() + &std::mem::take(&mut self.pending),
+        }
     }
 }

@@ -47,7 +47,10 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { timeout_ms: 120_000, max_timeout_ms: 3_600_000 }
+        Self {
+            timeout_ms: 120_000,
+            max_timeout_ms: 3_600_000,
+        }
     }
 }
 
@@ -88,9 +91,14 @@ impl TypedTool for BashTool {
     }
 
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
-        let Args { command, timeout_ms, escalate } = args;
+        let Args {
+            command,
+            timeout_ms,
+            escalate,
+        } = args;
         if command.len() > MAX_COMMAND || command.contains('\0') {
-            let message = "A command must be under 128 KB and hold no NUL. Write it to a file and run that.";
+            let message =
+                "A command must be under 128 KB and hold no NUL. Write it to a file and run that.";
             return Err(ToolError::new(codes::INVALID_ARGUMENTS, message));
         }
         // Models fill optional parameters with empty values.
@@ -98,7 +106,10 @@ impl TypedTool for BashTool {
         let timeout_ms = timeout_ms.filter(|&ms| ms > 0).unwrap_or(self.0.timeout_ms);
         let timeout = Duration::from_millis(timeout_ms.min(self.0.max_timeout_ms));
         let planned = isolation(&cx, escalate.is_some())?;
-        let access = vec![Access::Command { command: command.clone(), escalate: escalate.clone() }];
+        let access = vec![Access::Command {
+            command: command.clone(),
+            escalate: escalate.clone(),
+        }];
         Ok(Plan::new(access, async move {
             // The mode may have changed since the plan. Leaving the sandbox takes both moments' word.
             let isolation = match isolation(&cx, escalate.is_some())? {
@@ -121,13 +132,20 @@ fn isolation(cx: &CallContext, escalate: bool) -> Result<Isolation, ToolError> {
     })
 }
 
-async fn run(cx: CallContext, command: String, isolation: Isolation, timeout: Duration) -> Result<Outcome, ToolError> {
+async fn run(
+    cx: CallContext,
+    command: String,
+    isolation: Isolation,
+    timeout: Duration,
+) -> Result<Outcome, ToolError> {
     let workspace: Arc<Workspace> = cx.get()?;
     let confined = isolation != Isolation::Unconfined;
     let program = Program {
         argv: vec!["bash".into(), "-c".into(), "--".into(), command],
         cwd: workspace.root.clone(),
-        env: UNATTENDED.map(|(name, value)| (name.into(), value.into())).into(),
+        env: UNATTENDED
+            .map(|(name, value)| (name.into(), value.into()))
+            .into(),
         stdin: false,
         merge_stderr: true,
     };
@@ -138,7 +156,9 @@ async fn run(cx: CallContext, command: String, isolation: Isolation, timeout: Du
         process = subprocess.spawn(&cx.session, program, isolation) => process.map_err(|error| ToolError::failed(format!("The command did not run: {error}")))?,
     };
 
-    let spill = workspace.spill_dir().join(format!("{}-{}.txt", cx.session.id(), cx.seq));
+    let spill = workspace
+        .spill_dir()
+        .join(format!("{}-{}.txt", cx.session.id(), cx.seq));
     let mut capture = Capture::new(cx.view.get().ok(), spill);
     let mut live = Live::new();
     let mut deadline = Instant::now() + timeout;
@@ -180,6 +200,9 @@ async fn run(cx: CallContext, command: String, isolation: Isolation, timeout: Du
     match exit {
         Ok(exit) => Ok(Outcome::new(output, exit, confined)),
         Err(error) if output.is_empty() => Err(error),
-        Err(ToolError { code, message }) => Err(ToolError::new(code, format!("{message} Output so far:\n{output}"))),
+        Err(ToolError { code, message }) => Err(ToolError::new(
+            code,
+            format!("{message} Output so far:\n{output}"),
+        )),
     }
 }

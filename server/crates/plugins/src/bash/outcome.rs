@@ -37,7 +37,11 @@ impl Outcome {
             let output = output.to_ascii_lowercase();
             DENIALS.iter().any(|denial| output.contains(denial))
         };
-        Self { output, exit, blocked }
+        Self {
+            output,
+            exit,
+            blocked,
+        }
     }
 
     fn failed(&self) -> bool {
@@ -48,15 +52,28 @@ impl Outcome {
 impl Render for Outcome {
     fn text(&self) -> String {
         if !self.failed() {
-            return if self.output.is_empty() { "[no output]" } else { &self.output }.into();
+            return if self.output.is_empty() {
+                "[no output]"
+            } else {
+                &self.output
+            }
+            .into();
         }
         let exit = format!("[{}]", self.exit);
         let hint = if self.blocked { HOW_TO_ASK } else { "" };
         let parts = [self.output.trim_end_matches('\n'), &exit, hint];
-        parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
+        parts
+            .into_iter()
+            .filter(|it| !it.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn card(&self) -> Card {
-        Card { summary: self.exit.to_string(), failed: self.failed(), ..Card::default() }
+        Card {
+            summary: self.exit.to_string(),
+            failed: self.failed(),
+            ..Card::default()
+        }
     }
 }

@@ -29,7 +29,11 @@ pub fn probe(workspace: &Workspace) -> Probed {
         .filter_map(|it| it.join("bwrap").canonicalize().ok())
         .find(|it| !it.starts_with(&workspace.root))
         .ok_or("`bwrap` is not on PATH; install the package bubblewrap")?;
-    try_out(Command::new(&program).args(BASE.split(' ')).args(["/bin/sh", "-c", ":"]))?;
+    try_out(
+        Command::new(&program)
+            .args(BASE.split(' '))
+            .args(["/bin/sh", "-c", ":"]),
+    )?;
     Ok(Box::new(Bubblewrap(program)))
 }
 
@@ -78,7 +82,10 @@ impl Backend for Bubblewrap {
             temp: layout.temp,
             placeholders,
             env: vec![("TMPDIR".into(), "/tmp".into())],
-            restriction: Restriction { own_network: true, files: None },
+            restriction: Restriction {
+                own_network: true,
+                files: None,
+            },
         })
     }
 }
@@ -89,13 +96,30 @@ fn mounts(layout: &Layout, protected: &[PathBuf]) -> BTreeMap<PathBuf, Mount> {
     // The sandbox's own /tmp hides the machine's. Of that, the trees with the workspace and the home
     // folder stay in view.
     let home = std::env::home_dir();
-    for path in layout.writable.iter().chain([&layout.workspace]).chain(&home) {
-        let top = path.ancestors().find(|it| it.parent() == Some(Path::new("/tmp")));
+    for path in layout
+        .writable
+        .iter()
+        .chain([&layout.workspace])
+        .chain(&home)
+    {
+        let top = path
+            .ancestors()
+            .find(|it| it.parent() == Some(Path::new("/tmp")));
         mounts.extend(top.map(|it| (it.into(), Mount::ReadOnly)));
     }
-    mounts.extend(layout.writable.iter().map(|it| (it.clone(), Mount::Writable)));
+    mounts.extend(
+        layout
+            .writable
+            .iter()
+            .map(|it| (it.clone(), Mount::Writable)),
+    );
     mounts.extend(protected.iter().map(|it| (it.clone(), Mount::ReadOnly)));
-    let secret: Vec<_> = layout.secret.iter().filter(|it| it.exists()).cloned().collect();
+    let secret: Vec<_> = layout
+        .secret
+        .iter()
+        .filter(|it| it.exists())
+        .cloned()
+        .collect();
     mounts.extend(secret.iter().map(|it| (it.clone(), Mount::Hidden)));
 
     // A mount point cannot be renamed. Were a folder on the way to a guarded path not one, a command

@@ -26,8 +26,15 @@ impl Backend for Landlock {
     }
 
     fn enclose(&self, layout: Layout, _: &Path) -> io::Result<Enclosure> {
-        let Layout { mut writable, secret, temp, .. } = layout;
-        let exposed = |path: &&std::path::PathBuf| path.exists() && writable.iter().any(|it| path.starts_with(it));
+        let Layout {
+            mut writable,
+            secret,
+            temp,
+            ..
+        } = layout;
+        let exposed = |path: &&std::path::PathBuf| {
+            path.exists() && writable.iter().any(|it| path.starts_with(it))
+        };
         if let Some(path) = secret.iter().find(exposed) {
             return Err(io::Error::other(format!(
                 "Landlock cannot hide {}, which is inside a writable folder; move it, or install bubblewrap",
@@ -35,11 +42,17 @@ impl Backend for Landlock {
             )));
         }
         writable.push(temp.clone());
-        let files = FileRules { writable, unreadable: secret };
+        let files = FileRules {
+            writable,
+            unreadable: secret,
+        };
         Ok(Enclosure {
             env: vec![("TMPDIR".into(), text(&temp)?)],
             temp,
-            restriction: Restriction { own_network: false, files: Some(files) },
+            restriction: Restriction {
+                own_network: false,
+                files: Some(files),
+            },
             ..Enclosure::default()
         })
     }

@@ -19,9 +19,15 @@ pub struct Layout {
 impl Layout {
     pub fn of(confinement: &Confinement, workspace: &Path) -> io::Result<Self> {
         // One inside another adds nothing, and a command could have made it a link to anywhere.
-        let outermost = confinement.writable.iter().filter(|it| !is_below(it, &confinement.writable));
+        let outermost = confinement
+            .writable
+            .iter()
+            .filter(|it| !is_below(it, &confinement.writable));
         let writable: Vec<_> = outermost.filter_map(|it| it.canonicalize().ok()).collect();
-        let named = confinement.protected.iter().flat_map(|it| [Some(it.clone()), git_dir(it)]);
+        let named = confinement
+            .protected
+            .iter()
+            .flat_map(|it| [Some(it.clone()), git_dir(it)]);
         let mut protected: Vec<_> = named.flatten().map(|it| resolve(&it)).collect();
         protected.retain(|path| writable.iter().any(|it| path.starts_with(it)));
         let name = format!("belay-sandbox-{:016x}", fastrand::u64(..));
@@ -42,14 +48,18 @@ pub fn is_below(path: &Path, folders: &[PathBuf]) -> bool {
 
 /// Follows links as far as the path exists.
 fn resolve(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => resolve(parent).join(name),
-        _ => path.into(),
-    })
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => resolve(parent).join(name),
+            _ => path.into(),
+        })
 }
 
 /// The folder that a `.git` file points to, which holds the hooks and the config.
 fn git_dir(path: &Path) -> Option<PathBuf> {
-    let text = path.is_file().then(|| std::fs::read_to_string(path))?.ok()?;
+    let text = path
+        .is_file()
+        .then(|| std::fs::read_to_string(path))?
+        .ok()?;
     Some(path.parent()?.join(text.strip_prefix("gitdir:")?.trim()))
 }

@@ -86,7 +86,10 @@ impl Platform {
         self.probed.get_or_init(|| {
             let (mut reasons, mut found) = (vec![], None);
             if self.choice != Choice::Auto {
-                reasons.push(format!("sandbox.backend is {}", serde_json::json!(self.choice)));
+                reasons.push(format!(
+                    "sandbox.backend is {}",
+                    serde_json::json!(self.choice)
+                ));
             }
             let allowed = |choice| [Choice::Auto, choice].contains(&self.choice);
             for (_, name, probe) in BACKENDS.iter().filter(|it| allowed(it.0)) {
@@ -117,15 +120,23 @@ impl Sandbox for Platform {
 
     fn enclose(&self, confinement: &Confinement, binary: &Path) -> io::Result<Enclosure> {
         match self.probed() {
-            (_, Some(backend)) => backend.enclose(Layout::of(confinement, &self.workspace.root)?, binary),
-            (status, None) => Err(io::Error::other(format!("there is no sandbox ({})", status.reason))),
+            (_, Some(backend)) => {
+                backend.enclose(Layout::of(confinement, &self.workspace.root)?, binary)
+            }
+            (status, None) => Err(io::Error::other(format!(
+                "there is no sandbox ({})",
+                status.reason
+            ))),
         }
     }
 }
 
 /// Runs a back end's program to see whether it may do its work here.
 fn try_out(command: &mut std::process::Command) -> std::result::Result<(), String> {
-    let output = command.env_clear().output().map_err(|error| error.to_string())?;
+    let output = command
+        .env_clear()
+        .output()
+        .map_err(|error| error.to_string())?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     match complaint.lines().next() {
         _ if output.status.success() => Ok(()),

@@ -36,7 +36,9 @@ impl Backend for Seatbelt {
             ("deny file-write*", &layout.protected),
             ("deny file-read* file-write*", &layout.secret),
         ];
-        let paths = rules.iter().flat_map(|(rule, paths)| paths.iter().map(move |it| (rule, it)));
+        let paths = rules
+            .iter()
+            .flat_map(|(rule, paths)| paths.iter().map(move |it| (rule, it)));
         let (mut command, mut profile) = (vec![PROGRAM.to_owned()], BASE.to_owned());
         // Paths go in as parameters, so that no name is read as part of the profile.
         for (n, (rule, path)) in paths.enumerate() {
@@ -62,8 +64,14 @@ fn denials_come_last_and_paths_stay_out_of_the_profile() {
         secret: vec!["/keys".into()],
         temp: "/t".into(),
     };
-    let command = Seatbelt.enclose(layout, Path::new("/belay")).unwrap().command;
-    assert_eq!(command[1..5], ["-DP0=/w\")", "-DP1=/t", "-DP2=/w\")/.git", "-DP3=/keys"]);
+    let command = Seatbelt
+        .enclose(layout, Path::new("/belay"))
+        .unwrap()
+        .command;
+    assert_eq!(
+        command[1..5],
+        ["-DP0=/w\")", "-DP1=/t", "-DP2=/w\")/.git", "-DP3=/keys"]
+    );
     assert!(!command[6].contains("/w\""));
     assert!(command[6].ends_with("(deny file-read* file-write* (subpath (param \"P3\")))\n"));
 }

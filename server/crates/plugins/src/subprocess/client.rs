@@ -49,7 +49,8 @@ impl Worker {
         let role = enclosure.map_or(Role::Serve(None), Role::Supervise);
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
-        let (input, mut output) = tokio::net::UnixStream::from_std(socket.try_clone()?)?.into_split();
+        let (input, mut output) =
+            tokio::net::UnixStream::from_std(socket.try_clone()?)?.into_split();
         let child = launch(binary, &role, theirs, hidden)
             .map_err(|error| io::Error::other(format!("cannot start `belay worker`: {error}")))?;
 
@@ -116,8 +117,16 @@ impl Worker {
 /// The worker gets a terminal session of its own: Ctrl-C does not reach it, and no command can
 /// prompt on the user's terminal.
 #[expect(unsafe_code)]
-fn launch(binary: Option<&Path>, role: &Role, socket: UnixStream, hidden: &[String]) -> io::Result<Child> {
-    let mut command = worker::command(binary.map(|it| vec![it.as_os_str()]).unwrap_or_default(), role)?;
+fn launch(
+    binary: Option<&Path>,
+    role: &Role,
+    socket: UnixStream,
+    hidden: &[String],
+) -> io::Result<Child> {
+    let mut command = worker::command(
+        binary.map(|it| vec![it.as_os_str()]).unwrap_or_default(),
+        role,
+    )?;
     for name in hidden {
         command.env_remove(name);
     }

@@ -32,7 +32,9 @@ pub enum Kind {
 
 const KINDS: [Kind; 10] = {
     use Kind::*;
-    [Spawn, Stdin, CloseStdin, Kill, Taken, Started, Failed, Stdout, Stderr, Exited]
+    [
+        Spawn, Stdin, CloseStdin, Kill, Taken, Started, Failed, Stdout, Stderr, Exited,
+    ]
 };
 const HEADER: usize = 5;
 
@@ -92,7 +94,14 @@ mod tests {
                 seen.extend(std::iter::from_fn(|| frames.decode(&mut input).unwrap()));
             }
             let body = || Bytes::from("body");
-            assert_eq!(seen, KINDS.map(|kind| Frame { id: 7, kind, body: body() }));
+            assert_eq!(
+                seen,
+                KINDS.map(|kind| Frame {
+                    id: 7,
+                    kind,
+                    body: body()
+                })
+            );
         }
     }
 

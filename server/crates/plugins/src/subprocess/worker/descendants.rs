@@ -29,7 +29,9 @@ pub fn end_all() {
     while !matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {
         let mut killed = below(process::getpid());
         killed.retain(|&pid| process::kill_process(pid, Signal::KILL).is_ok());
-        let waited = killed.iter().filter(|&&pid| process::waitpid(Some(pid), WaitOptions::empty()).is_ok());
+        let waited = killed
+            .iter()
+            .filter(|&&pid| process::waitpid(Some(pid), WaitOptions::empty()).is_ok());
         if waited.count() == 0 {
             break;
         }
@@ -49,7 +51,9 @@ pub fn kill_tree(leader: Pid) {
 /// Descendants, parents first. Empty where there is no `/proc`.
 fn below(root: Pid) -> Vec<Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let mut rest: Vec<(Pid, Pid)> = entries.filter_map(|it| with_parent(it.file_name().to_str()?)).collect();
+    let mut rest: Vec<(Pid, Pid)> = entries
+        .filter_map(|it| with_parent(it.file_name().to_str()?))
+        .collect();
     let (mut found, mut generation) = (vec![], HashSet::from([root]));
     while !generation.is_empty() {
         let children = rest.extract_if(.., |(_, parent)| generation.contains(parent));

@@ -68,7 +68,10 @@ pub(super) fn command(argv: Vec<impl AsRef<OsStr>>, role: &Role) -> io::Result<C
     if argv.is_empty() {
         command.arg0("belay");
     }
-    command.args(argv.iter().skip(1)).arg("worker").current_dir("/");
+    command
+        .args(argv.iter().skip(1))
+        .arg("worker")
+        .current_dir("/");
     command.env(ROLE, serde_json::to_string(role)?);
     Ok(command)
 }

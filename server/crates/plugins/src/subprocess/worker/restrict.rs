@@ -17,7 +17,13 @@ use seccompiler::{
 };
 
 /// All of `/dev` that is open under Landlock. The rest holds disks and the user's terminals.
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 
 pub fn apply(restriction: &Restriction) -> io::Result<()> {
     // Keeps commands out of this process's memory and its connection to belay.
@@ -99,7 +105,9 @@ fn filter(own_network: bool) -> Result<BpfProgram, BackendError> {
     // A Unix socket would reach the host's services through the file system, from any network.
     let mut socket = vec![];
     if own_network {
-        socket.push(rule(&[libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|it| (0, Ne, it)))?);
+        socket.push(rule(
+            &[libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|it| (0, Ne, it)),
+        )?);
     }
     // One end of a datagram pair can be pointed at another socket. A raw pair is a datagram pair.
     let pair = vec![
@@ -107,7 +115,10 @@ fn filter(own_network: bool) -> Result<BpfProgram, BackendError> {
         rule(&[(1, MaskedEq(0xf), libc::SOCK_DGRAM)])?,
         rule(&[(1, MaskedEq(0xf), libc::SOCK_RAW)])?,
     ];
-    let typing = vec![rule(&[(1, Eq, libc::TIOCSTI as _)])?, rule(&[(1, Eq, libc::TIOCLINUX as _)])?];
+    let typing = vec![
+        rule(&[(1, Eq, libc::TIOCSTI as _)])?,
+        rule(&[(1, Eq, libc::TIOCLINUX as _)])?,
+    ];
     let mut refused = BTreeMap::from([
         (libc::SYS_socket, socket),
         (libc::SYS_socketpair, pair),
@@ -129,5 +140,11 @@ fn filter(own_network: bool) -> Result<BpfProgram, BackendError> {
         refused.extend(numbers.into_iter().map(|number| (X32 | number, vec![])));
     }
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(refused, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?.try_into()
+    SeccompFilter::new(
+        refused,
+        SeccompAction::Allow,
+        refuse,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
 }

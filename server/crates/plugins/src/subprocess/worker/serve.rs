@@ -57,10 +57,16 @@ pub fn run() -> io::Result<()> {
     let (mut frames, mut received) = (Frames::default(), BytesMut::new());
     server.send(0, Kind::Started, &[])?;
     loop {
-        let open: Vec<_> = (0..server.pipes.len()).filter(|&at| server.has_room(at)).collect();
+        let open: Vec<_> = (0..server.pipes.len())
+            .filter(|&at| server.has_room(at))
+            .collect();
         let pipes = open.iter().map(|&at| server.pipes[at].reader.as_fd());
-        let fds = [quit.as_fd(), input.as_fd(), exits.as_fd()].into_iter().chain(pipes);
-        let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let fds = [quit.as_fd(), input.as_fd(), exits.as_fd()]
+            .into_iter()
+            .chain(pipes);
+        let mut fds: Vec<_> = fds
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+            .collect();
         retry_on_intr(|| poll(&mut fds, None))?;
         let ready: Vec<_> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
 
@@ -109,12 +115,18 @@ impl Server {
                     Ok(()) => self.send(id, Kind::Started, &[]),
                     Err(error) => {
                         let name = program.argv.first().map_or("", String::as_str);
-                        let why = format!("cannot run `{name}` in {}: {error}", program.cwd.display());
+                        let why =
+                            format!("cannot run `{name}` in {}: {error}", program.cwd.display());
                         self.send(id, Kind::Failed, why.as_bytes())
                     }
                 };
             }
-            (Kind::Stdin, Some(Job { stdin: Some(stdin), .. })) => drop(stdin.send(body)),
+            (
+                Kind::Stdin,
+                Some(Job {
+                    stdin: Some(stdin), ..
+                }),
+            ) => drop(stdin.send(body)),
             (Kind::CloseStdin, Some(job)) => job.stdin = None,
             (Kind::Kill, Some(job)) => descendants::kill_tree(job.pid),
             (Kind::Taken, Some(job)) => job.untaken = job.untaken.saturating_sub(CHUNK),
@@ -126,21 +138,32 @@ impl Server {
 
     /// Sets nothing that would move `Command` off its `posix_spawn` path.
     fn spawn(&mut self, id: u32, program: &Program) -> io::Result<()> {
-        let (name, arguments) = program.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let (name, arguments) = program
+            .argv
+            .split_first()
+            .ok_or(io::ErrorKind::InvalidInput)?;
         let mut pipe = |kind| {
             let (reader, writer) = io::pipe()?;
             self.pipes.push(Pipe { id, kind, reader });
             io::Result::Ok(writer)
         };
         let stdout = pipe(Kind::Stdout)?;
-        let stderr = if program.merge_stderr { stdout.try_clone()? } else { pipe(Kind::Stderr)? };
+        let stderr = if program.merge_stderr {
+            stdout.try_clone()?
+        } else {
+            pipe(Kind::Stderr)?
+        };
         let mut child = Command::new(name)
             .args(arguments)
             .current_dir(&program.cwd)
             .env_remove(super::ROLE)
             .env("PWD", &program.cwd)
             .envs(program.env.iter().cloned())
-            .stdin(if program.stdin { Stdio::piped() } else { Stdio::null() })
+            .stdin(if program.stdin {
+                Stdio::piped()
+            } else {
+                Stdio::null()
+            })
             .stdout(stdout)
             .stderr(stderr)
             .process_group(0)
@@ -152,7 +175,14 @@ impl Server {
             sender
         });
         let pid = Pid::from_child(&child);
-        self.jobs.insert(id, Job { pid, stdin, untaken: 0 });
+        self.jobs.insert(
+            id,
+            Job {
+                pid,
+                stdin,
+                untaken: 0,
+            },
+        );
         Ok(())
     }
 
@@ -167,7 +197,8 @@ impl Server {
         let size = reader.read(&mut self.buffer)?;
         if let Some(job) = self.jobs.get_mut(id).filter(|_| size > 0) {
             job.untaken += size;
-            self.output.write_all(&encode(*id, *kind, &self.buffer[..size]))?;
+            self.output
+                .write_all(&encode(*id, *kind, &self.buffer[..size]))?;
         }
         Ok(size)
     }
@@ -200,7 +231,8 @@ impl Server {
             let exit = status.exit_status().map_or(signal, Exit::Code);
             self.send(id, Kind::Exited, &serde_json::to_vec(&exit)?)?;
         }
-        self.groups.retain(|&group| process::test_kill_process_group(group).is_ok());
+        self.groups
+            .retain(|&group| process::test_kill_process_group(group).is_ok());
         Ok(())
     }
 }

@@ -16,7 +16,10 @@ const MARK: u32 = 0o1000;
 
 pub fn run(enclosure: Enclosure) -> io::Result<()> {
     let failed = |path: &Path, error| {
-        io::Error::other(format!("the sandbox cannot make {}: {error}", path.display()))
+        io::Error::other(format!(
+            "the sandbox cannot make {}: {error}",
+            path.display()
+        ))
     };
     let temp = &enclosure.temp;
     let _temp = Temp::make(temp).map_err(|error| failed(temp, error))?;
@@ -36,7 +39,10 @@ pub fn run(enclosure: Enclosure) -> io::Result<()> {
         return Ok(());
     }
     let why = String::from_utf8_lossy(&inner.stderr);
-    Err(io::Error::other(format!("the sandbox failed ({}): {why}", inner.status)))
+    Err(io::Error::other(format!(
+        "the sandbox failed ({}): {why}",
+        inner.status
+    )))
 }
 
 struct Temp(PathBuf);
@@ -67,7 +73,9 @@ impl Placeholder {
         loop {
             if let Err(error) = DirBuilder::new().mode(MARK | 0o777).create(path) {
                 match error.kind() {
-                    ErrorKind::AlreadyExists if path.is_symlink() || path.is_file() => return Ok(None),
+                    ErrorKind::AlreadyExists if path.is_symlink() || path.is_file() => {
+                        return Ok(None);
+                    }
                     ErrorKind::AlreadyExists => {}
                     ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => return Ok(None),
                     _ => return Err(error),
@@ -83,7 +91,10 @@ impl Placeholder {
             folder.lock_shared()?;
             let held = folder.metadata()?.ino();
             if path.metadata().is_ok_and(|now| now.ino() == held) {
-                return Ok(Some(Self { path: path.into(), folder }));
+                return Ok(Some(Self {
+                    path: path.into(),
+                    folder,
+                }));
             }
         }
     }
@@ -98,7 +109,9 @@ impl Drop for Placeholder {
             && let Ok(metadata) = self.folder.metadata()
         {
             // The user has put something in it, say with `git init`. It is theirs now.
-            self.folder.set_permissions(Permissions::from_mode(metadata.mode() & !MARK)).ok();
+            self.folder
+                .set_permissions(Permissions::from_mode(metadata.mode() & !MARK))
+                .ok();
         }
     }
 }

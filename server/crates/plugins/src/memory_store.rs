@@ -1,0 +1,162 @@
+//! A store that keeps sessions in memory, for runs that must leave nothing on disk.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
+use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
+use belay_seams::{Store, StoreError, StoreResult, Writer, hash};
+use parking_lot::Mutex;
+
+/// Clones share their content, which so outlives the tree that the plugin is mounted in.
+#[derive(Clone, Default)]
+pub struct MemoryStore {
+    logs: Arc<Mutex<Vec<Arc<Log>>>>,
+    blobs: Arc<Mutex<HashMap<String, Vec<u8>>>>,
+}
+
+impl Plugin for MemoryStore {
+    const ID: &str = "memory-store";
+    const PROVIDES: &[&str] = seams![dyn Store];
+    type Config = NoConfig;
+
+    fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
+        cx.provide::<dyn Store>(Arc::new(self.clone()));
+        Ok(())
+    }
+}
+
+struct Log {
+    id: SessionId,
+    events: Mutex<Vec<Arc<Event>>>,
+    writer: Mutex<Weak<LogWriter>>,
+}
+
+struct LogWriter(Arc<Log>);
+
+impl MemoryStore {
+    fn log(&self, id: &SessionId) -> StoreResult<Arc<Log>> {
+        let log = self.logs.lock().iter().find(|log| log.id == *id).cloned();
+        log.ok_or_else(|| StoreError::UnknownSession(id.to_string()))
+    }
+}
+
+impl Store for MemoryStore {
+    fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)> {
+        let mut logs = self.logs.lock();
+        let id = SessionId(format!("{:08}", logs.len() + 1));
+        logs.push(Arc::new(Log {
+            id: id.clone(),
+            events: Mutex::default(),
+            writer: Mutex::default(),
+        }));
+        drop(logs);
+        self.lock(&id).map(|writer| (id, writer))
+    }
+
+    fn lock(&self, id: &SessionId) -> StoreResult<Arc<dyn Writer>> {
+        let log = self.log(id)?;
+        let mut holder = log.writer.lock();
+        if holder.strong_count() > 0 {
+            return Err(StoreError::Locked(id.clone()));
+        }
+        let writer = Arc::new(LogWriter(log.clone()));
+        *holder = Arc::downgrade(&writer);
+        Ok(writer)
+    }
+
+    fn resolve(&self, name: &str) -> StoreResult<SessionId> {
+        let mut ids = self.list()?.into_iter().map(|info| info.id);
+        let found = match name {
+            "last" => ids.next(),
+            _ => {
+                let mut named = ids.filter(|id| id.0.starts_with(name));
+                let first = named.next();
+                if named.next().is_some() {
+                    return Err(StoreError::Ambiguous(name.into()));
+                }
+                first
+            }
+        };
+        found.ok_or_else(|| StoreError::UnknownSession(name.into()))
+    }
+
+    fn list(&self) -> StoreResult<Vec<SessionInfo>> {
+        let mut sessions: Vec<_> = self
+            .logs
+            .lock()
+            .iter()
+            .rev()
+            .map(|log| log.info())
+            .collect();
+        sessions.sort_by_key(|info| std::cmp::Reverse(info.updated));
+        Ok(sessions)
+    }
+
+    fn scan(
+        &self,
+        id: &SessionId,
+        after: Seq,
+        each: &mut dyn FnMut(Event) -> bool,
+    ) -> StoreResult<()> {
+        let log = self.log(id)?;
+        // The lock is taken for each event, so that `each` may use the store.
+        let events = (after as usize..).map_while(|at| log.events.lock().get(at).cloned());
+        events.map(Arc::unwrap_or_clone).all(each);
+        Ok(())
+    }
+
+    fn put_blob(&self, bytes: &[u8]) -> StoreResult<String> {
+        let name = hash(bytes);
+        self.blobs
+            .lock()
+            .entry(name.clone())
+            .or_insert_with(|| bytes.to_vec());
+        Ok(name)
+    }
+
+    fn blob(&self, hash: &str) -> StoreResult<Option<Vec<u8>>> {
+        Ok(self.blobs.lock().get(hash).cloned())
+    }
+}
+
+impl Log {
+    fn info(&self) -> SessionInfo {
+        let events = self.events.lock();
+        let title = events.iter().find_map(|event| match &event.body {
+            Body::InboxAdd(add) if add.message.source.is_none() => {
+                add.message.text.trim().lines().next()
+            }
+            _ => None,
+        });
+        SessionInfo {
+            id: self.id.clone(),
+            title: title.unwrap_or_default().chars().take(80).collect(),
+            created: events.first().map_or(0, |event| event.time),
+            updated: events.last().map_or(0, |event| event.time),
+        }
+    }
+}
+
+impl Writer for LogWriter {
+    fn commit(&self, events: &[Arc<Event>]) -> StoreResult<()> {
+        let mut log = self.0.events.lock();
+        let next = log.len() as Seq + 1;
+        if !events
+            .iter()
+            .zip(next..)
+            .all(|(event, seq)| event.seq == seq)
+        {
+            let id = &self.0.id;
+            return Err(StoreError::Failed(format!(
+                "the log of session {id} must go on with event {next}"
+            )));
+        }
+        log.extend_from_slice(events);
+        Ok(())
+    }
+
+    fn sync(&self) -> StoreResult<()> {
+        Ok(())
+    }
+}
