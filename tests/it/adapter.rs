@@ -182,11 +182,7 @@ fn a_retry_waits_as_long_as_the_server_asks() {
 fn what_a_retry_cannot_mend_is_not_retried() {
     for (status, message, kind) in [
         (402, "Insufficient Balance", "refused"),
-        (
-            429,
-            "You exceeded your current quota, please check your plan and billing details",
-            "refused",
-        ),
+        (429, "insufficient_quota", "refused"),
         (422, "bad parameter", "refused"),
         (
             400,
@@ -239,6 +235,11 @@ fn a_blank_answer_or_a_nameless_call_does_not_spoil_later_requests() {
     ]);
     let world = World::new().with_model(&model);
     world.run(&["run", "Go."]);
+    assert_eq!(
+        model.requests().len(),
+        2,
+        "a blank answer was asked for again"
+    );
     assert_eq!(
         world
             .run(&["run", "--resume", "last", "Well?"])

@@ -208,7 +208,7 @@ async fn the_model_gets_what_hooks_rewrote() {
 }
 
 #[tokio::test]
-async fn a_policy_that_panics_denies_and_any_other_hook_is_skipped() {
+async fn a_hook_that_panics_allows_nothing_and_the_turn_still_closes() {
     for (at, end) in [
         ("pre-step", "the hook broke; Blocked; ran 0"),
         (
@@ -216,6 +216,7 @@ async fn a_policy_that_panics_denies_and_any_other_hook_is_skipped() {
             "the hook broke; TOOL_DENIED; Completed; ran 0",
         ),
         ("guard", "the hook broke; TOOL_DENIED; Completed; ran 0"),
+        ("request", "Error; ran 0"),
         ("request-error", "Error; ran 0"),
         ("turn-stopping", "Completed; ran 1"),
     ] {
@@ -233,7 +234,7 @@ async fn a_tool_that_panics_gives_a_result_and_its_neighbours_run() {
         )
     };
     let model = Model::script([
-        Reply::calls(["plan", "body", ""].map(call)),
+        Reply::calls(["plan", "body", "title"].map(call)),
         Reply::text("Done."),
     ]);
     let log = Rig::new(&model).run().await;

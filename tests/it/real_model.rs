@@ -42,7 +42,11 @@ fn a_real_model_calls_read_and_gets_its_result() {
         .run(&["run", "--preset", "minimal", "Read the file main.py"])
         .ok();
 
-    assert_eq!(world.data("tool/call")[0]["name"], "read");
+    let calls = world.data("tool/call");
+    assert!(
+        calls.first().is_some_and(|call| call["name"] == "read"),
+        "{calls:?} {answer}"
+    );
     assert!(world.results()[0].text.contains("purple elephant"));
     assert!(answer.contains("purple elephant"), "{answer}");
     assert!(world.data("step/end")[1]["usage"]["cachedTokens"].as_u64() > Some(0));

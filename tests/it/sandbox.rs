@@ -14,20 +14,25 @@ use crate::support::*;
 
 fn names(folder: &Path) -> Vec<String> {
     let entries = folder.read_dir().unwrap();
-    let mut names: Vec<_> = entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries
+        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
 
 fn on_host(world: &World, script: &str) {
-    Running::start(world.program("bash").args(["-ec", script])).wait().ok();
+    Running::start(world.program("bash").args(["-ec", script]))
+        .wait()
+        .ok();
 }
 
 fn python(code: &str) -> String {
     format!("python3 - <<'END'\nfrom socket import *\n{code}\nEND")
 }
 
-const COMMIT: &str = "git add -A; git -c user.name=a -c user.email=a@example.invalid commit -qm first";
+const COMMIT: &str =
+    "git add -A; git -c user.name=a -c user.email=a@example.invalid commit -qm first";
 
 #[test]
 fn only_the_workspace_and_a_temp_folder_are_writable() {
@@ -45,10 +50,17 @@ fn only_the_workspace_and_a_temp_folder_are_writable() {
                 "rm ~/notes",
             ],
         );
-        assert_eq!((inside.card.failed, world.read("f")), (false, "a\n".into()), "{inside:?}");
+        assert_eq!(
+            (inside.card.failed, world.read("f")),
+            (false, "a\n".into()),
+            "{inside:?}"
+        );
         assert_eq!(temp.text, "t\nmine");
         for denied in [create, replace, link, remove] {
-            assert!(denied.card.failed && denied.text.contains("`escalate`"), "{denied:?}");
+            assert!(
+                denied.card.failed && denied.text.contains("`escalate`"),
+                "{denied:?}"
+            );
         }
         assert!(hard.card.failed);
         assert_eq!(names(&world.home), ["notes"]);
@@ -59,7 +71,12 @@ fn only_the_workspace_and_a_temp_folder_are_writable() {
 #[test]
 fn escalation_asks_and_holds_for_one_call() {
     for world in sandboxed() {
-        let escalated = || Reply::call("bash", json!({"command": "touch ~/asked", "escalate": "It is needed."}));
+        let escalated = || {
+            Reply::call(
+                "bash",
+                json!({"command": "touch ~/asked", "escalate": "It is needed."}),
+            )
+        };
         let refused = world.turn(&["--approve", "none"], [escalated()]);
         assert_eq!(refused[0].code.as_deref(), Some("TOOL_DENIED"));
         assert!(names(&world.home).is_empty());
@@ -83,7 +100,9 @@ fn secrets_and_belays_environment_cannot_be_read() {
         world.write(world.belay_home.join("private"), "sk-test");
         let model = Model::script([
             bash("while [ ! -s pid ]; do sleep 0.01; done; ln -s $BELAY_HOME/private link"),
-            bash("cat $BELAY_HOME/private link /proc/$(cat pid)/{environ,root/$BELAY_HOME/private} >seen"),
+            bash(
+                "cat $BELAY_HOME/private link /proc/$(cat pid)/{environ,root/$BELAY_HOME/private} >seen",
+            ),
             Reply::text("Done."),
         ]);
         let running = world.spawn_with(&model, &["run", "Go.", "--approve", "all"]);
@@ -103,8 +122,14 @@ fn listeners_of_the_host_are_out_of_reach() {
         let [connect, _, unix, _, _, pair] = run(
             &world,
             [
-                &format!("echo x >/dev/tcp/127.0.0.1/{}", tcp.local_addr().unwrap().port()),
-                &format!("echo x >/dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port()),
+                &format!(
+                    "echo x >/dev/tcp/127.0.0.1/{}",
+                    tcp.local_addr().unwrap().port()
+                ),
+                &format!(
+                    "echo x >/dev/udp/127.0.0.1/{}",
+                    udp.local_addr().unwrap().port()
+                ),
                 &python("socket(AF_UNIX).connect('stream')"),
                 &python("socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', 'datagram')"),
                 &python("socketpair(AF_UNIX, SOCK_RAW)[0].sendto(b'x', 'datagram')"),
@@ -130,7 +155,8 @@ fn io_uring_typing_and_capabilities_are_gone() {
         let calls = "import ctypes, termios\nc = ctypes.CDLL(None, use_errno=True)\n\
             c.syscall(425, 0, 0); print(ctypes.get_errno())\n\
             c.ioctl(0, termios.TIOCSTI, b'x'); print(ctypes.get_errno())";
-        let [refused, capabilities] = run(&world, [&python(calls), "grep CapPrm /proc/self/status"]);
+        let [refused, capabilities] =
+            run(&world, [&python(calls), "grep CapPrm /proc/self/status"]);
         assert_eq!(refused.text, "1\n1\n");
         let held = capabilities.text.split_whitespace().last().unwrap();
         assert_eq!(u64::from_str_radix(held, 16).unwrap() & !2, 0);
@@ -142,7 +168,10 @@ fn under_bubblewrap_commands_share_a_loopback_and_tmp() {
     let serve = "import os\ns = create_server(('127.0.0.1', 0))\n\
         open('/tmp/port', 'w').write(str(s.getsockname()[1]))\n\
         if not os.fork(): s.accept()[0].send(b'hello')";
-    let [_, fetched] = run(&with_backend("bubblewrap"), [&python(serve), "cat </dev/tcp/127.0.0.1/$(</tmp/port)"]);
+    let [_, fetched] = run(
+        &with_backend("bubblewrap"),
+        [&python(serve), "cat </dev/tcp/127.0.0.1/$(</tmp/port)"],
+    );
     assert_eq!(fetched.text, "hello");
 }
 
@@ -215,13 +244,20 @@ fn a_bubblewrap_that_may_not_run_is_probed_once_and_landlock_takes_over() {
     let world = World::new();
     let folders = [world.path("bin"), world.home.join("bin")];
     for (folder, name) in folders.iter().zip(["planted", "installed"]) {
-        let script = format!("#!/bin/sh\necho {name} >>{}/probes\nexit 1\n", world.home.display());
+        let script = format!(
+            "#!/bin/sh\necho {name} >>{}/probes\nexit 1\n",
+            world.home.display()
+        );
         // Written by a child, as a file that this process has open for writing cannot be run.
-        on_host(&world, &format!("mkdir {0}; echo '{script}' >{0}/bwrap", folder.display()));
+        on_host(
+            &world,
+            &format!("mkdir {0}; echo '{script}' >{0}/bwrap", folder.display()),
+        );
         fs::set_permissions(folder.join("bwrap"), fs::Permissions::from_mode(0o755)).unwrap();
     }
     let path = std::env::var_os("PATH").unwrap();
-    let path = std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&path))).unwrap();
+    let path =
+        std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&path))).unwrap();
     let world = world.with_env("PATH", path);
     run(&world, ["touch inside", "touch ~/outside"]);
     assert_eq!(world.read(world.home.join("probes")), "installed\n");
@@ -230,22 +266,49 @@ fn a_bubblewrap_that_may_not_run_is_probed_once_and_landlock_takes_over() {
 
 #[test]
 fn ordinary_work_just_works() {
-    let Some(pytest) = tool("venv/bin/pytest") else { return };
+    let Some(pytest) = tool("venv/bin/pytest") else {
+        return;
+    };
     let real = |name: &str, folder: &str| {
         std::env::var_os(name).unwrap_or_else(|| dirs::home_dir().unwrap().join(folder).into())
     };
     for world in sandboxed() {
         let world = world.with_env("RUSTUP_HOME", real("RUSTUP_HOME", ".rustup"));
-        world.write("Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n[workspace]\n");
+        world.write(
+            "Cargo.toml",
+            "[package]\nname = 'a'\nedition = '2021'\n[workspace]\n",
+        );
         world.write("src/lib.rs", "#[test] fn passes() {}\n");
-        world.write("test_a.py", "def test_a(tmp_path): (tmp_path / 'a').write_text('a')\n");
-        world.write("package.json", r#"{"scripts": {"test": "node --test a.test.js"}}"#);
+        world.write(
+            "test_a.py",
+            "def test_a(tmp_path): (tmp_path / 'a').write_text('a')\n",
+        );
+        world.write(
+            "package.json",
+            r#"{"scripts": {"test": "node --test a.test.js"}}"#,
+        );
         world.write("a.test.js", "require('node:test')('passes', () => {});\n");
         world.write("notes", "old\n");
         on_host(&world, &format!("git init -q; {COMMIT}; echo new >notes"));
-        let results = run(&world, ["git status --short", "git diff", "cargo test", pytest.to_str().unwrap(), "npm test"]);
-        for (result, expected) in results.iter().zip([" M notes\n", "+new", "1 passed", "1 passed", "pass 1"]) {
-            assert!(!result.card.failed && result.text.contains(expected), "{result:#?}");
+        let results = run(
+            &world,
+            [
+                "git status --short",
+                "git diff",
+                "cargo test",
+                pytest.to_str().unwrap(),
+                "npm test",
+            ],
+        );
+        for (result, expected) in
+            results
+                .iter()
+                .zip([" M notes\n", "+new", "1 passed", "1 passed", "pass 1"])
+        {
+            assert!(
+                !result.card.failed && result.text.contains(expected),
+                "{result:#?}"
+            );
         }
     }
 }

@@ -13,13 +13,23 @@ pub fn bash(command: &str) -> Reply {
 
 /// Runs the commands in one session, a step each.
 pub fn run<const N: usize>(world: &World, commands: [&str; N]) -> [ToolResult; N] {
-    world.turn(&["--approve", "all"], commands.map(bash)).try_into().unwrap()
+    world
+        .turn(&["--approve", "all"], commands.map(bash))
+        .try_into()
+        .unwrap()
 }
 
 /// A world for each back end.
 pub fn sandboxed() -> Vec<World> {
-    let backends: &[&str] = if cfg!(target_os = "linux") { &["bubblewrap", "landlock"] } else { &[] };
-    backends.iter().map(|backend| with_backend(backend)).collect()
+    let backends: &[&str] = if cfg!(target_os = "linux") {
+        &["bubblewrap", "landlock"]
+    } else {
+        &[]
+    };
+    backends
+        .iter()
+        .map(|backend| with_backend(backend))
+        .collect()
 }
 
 pub fn with_backend(backend: &str) -> World {
@@ -40,7 +50,8 @@ fn everywhere() -> impl Iterator<Item = World> {
 
 /// Starts processes that hide in every way, all holding the lock on the file `lock`. Process ids would
 /// mean nothing outside a namespace.
-const HIDERS: &str = "exec 9>lock; flock 9; sleep 600 & setsid sleep 600 & (setsid nohup sleep 600 &);";
+const HIDERS: &str =
+    "exec 9>lock; flock 9; sleep 600 & setsid sleep 600 & (setsid nohup sleep 600 &);";
 
 fn is_locked(world: &World) -> bool {
     File::open(world.path("lock")).unwrap().try_lock().is_err()
@@ -58,10 +69,20 @@ fn output_and_status_come_back_in_order() {
     for world in everywhere() {
         let [fine, failed, killed, silent, bytes, folder] = run(
             &world,
-            ["echo a; echo b >&2; echo c >/dev/stdout", "echo no; exit 3", "kill -9 $$", "cd /", r"printf 'a\x99b'", "pwd"],
+            [
+                "echo a; echo b >&2; echo c >/dev/stdout",
+                "echo no; exit 3",
+                "kill -9 $$",
+                "cd /",
+                r"printf 'a\x99b'",
+                "pwd",
+            ],
         );
         assert_eq!((&*fine.text, fine.card.failed), ("a\nb\nc\n", false));
-        assert_eq!((&*failed.text, failed.card.failed, failed.code), ("no\n[exit 3]", true, None));
+        assert_eq!(
+            (&*failed.text, failed.card.failed, failed.code),
+            ("no\n[exit 3]", true, None)
+        );
         assert_eq!(killed.text, "[killed by signal 9]");
         assert_eq!(silent.text, "[no output]");
         assert_eq!(bytes.text, "a\u{fffd}b");
@@ -82,7 +103,13 @@ fn a_command_that_cannot_be_an_argument_is_refused() {
 #[test]
 fn background_processes_outlive_their_call_but_not_the_session() {
     for world in everywhere() {
-        let [started, later] = run(&world, [&format!("{HIDERS} echo ok"), "flock -n lock true || echo held"]);
+        let [started, later] = run(
+            &world,
+            [
+                &format!("{HIDERS} echo ok"),
+                "flock -n lock true || echo held",
+            ],
+        );
         assert_eq!((&*started.text, &*later.text), ("ok\n", "held\n"));
         wait_until("them all to end", || !is_locked(&world));
     }
@@ -102,7 +129,9 @@ fn nothing_outlives_kill_9() {
         assert!(is_locked(&world));
         running.kill();
         wait_until("them all to end", || !is_locked(&world));
-        wait_until("the workspace to be tidy", || !world.exists(".git") && !world.exists(".belay"));
+        wait_until("the workspace to be tidy", || {
+            !world.exists(".git") && !world.exists(".belay")
+        });
     }
 }
 
@@ -115,7 +144,9 @@ fn a_lost_worker_is_reported_and_replaced() {
 
 #[test]
 fn nothing_waits_for_a_person() {
-    let world = unconfined().with_env("GIT_EDITOR", "sleep 600 #").with_env("GIT_PAGER", "sleep 600 #");
+    let world = unconfined()
+        .with_env("GIT_EDITOR", "sleep 600 #")
+        .with_env("GIT_PAGER", "sleep 600 #");
     let git = "git -c user.name=a -c user.email=a@example.invalid";
     let [_, commit, log, cat, terminal] = run(
         &world,
@@ -127,10 +158,16 @@ fn nothing_waits_for_a_person() {
             "read line </dev/tty",
         ],
     );
-    assert!(commit.card.failed && commit.text.contains("-m"), "{commit:?}");
+    assert!(
+        commit.card.failed && commit.text.contains("-m"),
+        "{commit:?}"
+    );
     assert!(log.text.contains("first"), "{log:?}");
     assert_eq!(cat.text, "[no output]");
-    assert!(terminal.card.failed && terminal.code.is_none(), "{terminal:?}");
+    assert!(
+        terminal.card.failed && terminal.code.is_none(),
+        "{terminal:?}"
+    );
 }
 
 #[test]
@@ -138,12 +175,21 @@ fn a_timeout_kills_that_command_and_no_other() {
     for world in everywhere() {
         let slow = "exec 9>lock; flock 9; trap '' TERM; setsid sleep 600 & echo begun; sleep 600";
         let results = world.calls([
-            ("bash", json!({"command": "exec 9>other; flock 9; sleep 600 &"})),
+            (
+                "bash",
+                json!({"command": "exec 9>other; flock 9; sleep 600 &"}),
+            ),
             ("bash", json!({"command": slow, "timeout_ms": 1500})),
-            ("bash", json!({"command": "flock lock echo free; flock -n other true || echo held"})),
+            (
+                "bash",
+                json!({"command": "flock lock echo free; flock -n other true || echo held"}),
+            ),
         ]);
         let text = &results[1].text;
-        assert!(text.starts_with("TOOL_TIMEOUT") && text.ends_with("begun\n"), "{text}");
+        assert!(
+            text.starts_with("TOOL_TIMEOUT") && text.ends_with("begun\n"),
+            "{text}"
+        );
         assert_eq!(results[2].text, "free\nheld\n");
     }
 }
@@ -151,11 +197,19 @@ fn a_timeout_kills_that_command_and_no_other() {
 #[test]
 fn output_is_shown_live_and_kept_on_cancel() {
     for world in everywhere() {
-        let (_model, running) = start(&world, "exec 9>lock; flock 9; echo so far; touch ready; sleep 600");
-        wait_until("live output", || world.data("tool/output") == [json!({"text": "so far\n"})]);
+        let (_model, running) = start(
+            &world,
+            "exec 9>lock; flock 9; echo so far; touch ready; sleep 600",
+        );
+        wait_until("live output", || {
+            world.data("tool/output") == [json!({"text": "so far\n"})]
+        });
         running.interrupt().fails(130);
         let text = &world.results()[0].text;
-        assert!(text.starts_with("TOOL_CANCELLED") && text.ends_with("so far\n"), "{text}");
+        assert!(
+            text.starts_with("TOOL_CANCELLED") && text.ends_with("so far\n"),
+            "{text}"
+        );
         wait_until("it to end", || !is_locked(&world));
     }
 }
@@ -169,7 +223,13 @@ fn a_flood_is_capped_in_the_result_the_log_and_memory() {
     let running = world.spawn_with(&model, &["run", "Go."]);
     let request = model.request(2);
     if let Ok(status) = std::fs::read_to_string(format!("/proc/{}/status", running.child.id())) {
-        let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        let peak = status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap();
         assert!(peak.parse::<u32>().unwrap() < 50_000, "{peak} kB");
     }
     gate.open();
@@ -177,12 +237,21 @@ fn a_flood_is_capped_in_the_result_the_log_and_memory() {
 
     let text = request.texts("tool")[0];
     assert!(text.len() < 31_000 && text.starts_with("HEADx") && text.ends_with("xTAIL"));
-    let spill = text.split_once(" MB are in ").unwrap().1.split_once(']').unwrap().0;
+    let spill = text
+        .split_once(" MB are in ")
+        .unwrap()
+        .1
+        .split_once(']')
+        .unwrap()
+        .0;
     assert_eq!(world.bytes(spill).len(), 16 << 20);
-    let live = world.events().into_iter().filter_map(|event| match event.body {
-        Body::ToolOutput(output) => Some(output.text.len()),
-        _ => None,
-    });
+    let live = world
+        .events()
+        .into_iter()
+        .filter_map(|event| match event.body {
+            Body::ToolOutput(output) => Some(output.text.len()),
+            _ => None,
+        });
     assert!(live.sum::<usize>() < 500_000);
 }
 
@@ -192,7 +261,13 @@ fn the_model_can_read_what_was_omitted_without_asking() {
         1 => bash("seq 100000"),
         2 => {
             let text = request.texts("tool")[0];
-            let path = text.split_once("output is in ").unwrap().1.split_once(']').unwrap().0;
+            let path = text
+                .split_once("output is in ")
+                .unwrap()
+                .1
+                .split_once(']')
+                .unwrap()
+                .0;
             Reply::call("read", json!({"path": path, "offset": 50_000, "limit": 1}))
         }
         _ => Reply::text("Done."),
@@ -200,16 +275,29 @@ fn the_model_can_read_what_was_omitted_without_asking() {
     let world = World::new().with_model(&model);
     world.run(&["run", "Go.", "--approve", "all"]).ok();
     let read = &world.results()[1];
-    assert!(read.code.is_none() && read.text.contains("50000"), "{read:?}");
-    assert!(world.data("approval/asked").iter().all(|asked| asked["tool"] == "bash"));
+    assert!(
+        read.code.is_none() && read.text.contains("50000"),
+        "{read:?}"
+    );
+    assert!(
+        world
+            .data("approval/asked")
+            .iter()
+            .all(|asked| asked["tool"] == "bash")
+    );
 }
 
 #[test]
 fn neither_commands_nor_the_worker_inherit_the_key() {
     for world in everywhere() {
-        let world = world.with_env("BELAY_API_KEY", "sk-test-0123456789abcdef").with_env("KEPT", "yes");
+        let world = world
+            .with_env("BELAY_API_KEY", "sk-test-0123456789abcdef")
+            .with_env("KEPT", "yes");
         run(&world, ["{ printenv; cat /proc/$PPID/environ; } >seen"]);
         let seen = world.read("seen");
-        assert!(seen.contains("KEPT=yes") && !seen.contains("sk-test"), "{seen}");
+        assert!(
+            seen.contains("KEPT=yes") && !seen.contains("sk-test"),
+            "{seen}"
+        );
     }
 }

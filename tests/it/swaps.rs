@@ -5,7 +5,8 @@ use std::sync::Arc;
 use belay_kernel::{Mount, NoConfig, Plugin, seams};
 use belay_protocol::*;
 use belay_seams::{
-    AgentResult, CancellationToken, Draft, Loop, Session, Store, StoreError, async_trait,
+    AgentResult, CancellationToken, Draft, Loop, Session, Store, StoreError, StoreResult, Writer,
+    async_trait,
 };
 use serde_json::json;
 
@@ -127,5 +128,68 @@ async fn both_stores_keep_the_promises_of_the_seam() {
         let hash = store.put_blob(b"\0text").unwrap();
         assert_eq!(store.blob(&hash).unwrap().unwrap(), b"\0text");
         assert_eq!(store.blob(&belay_seams::hash(b"other")).unwrap(), None);
+    }
+}
+
+/// Fails every commit that holds an event of one type.
+struct Failing(Arc<dyn Writer>, &'static str);
+
+impl Writer for Failing {
+    fn commit(&self, events: &[Arc<Event>]) -> StoreResult<()> {
+        match events.iter().any(|event| event.body.kind() == self.1) {
+            true => Err(StoreError::Failed("the disk is full".into())),
+            false => self.0.commit(events),
+        }
+    }
+
+    fn sync(&self) -> StoreResult<()> {
+        self.0.sync()
+    }
+}
+
+#[tokio::test]
+async fn when_the_log_cannot_be_written_nothing_more_is_sent_run_or_shown() {
+    for (kind, requests, runs) in [
+        ("request/start", 0, 0),
+        ("tool/start", 1, 0),
+        ("tool/result", 1, 1),
+    ] {
+        let model = one_call();
+        let rig = Rig::new(&model);
+        let (id, writer) = rig.store().create().unwrap();
+        let (writer, clock) = (
+            Arc::new(Failing(writer, kind)),
+            rig.scope.view().get().unwrap(),
+        );
+        let session =
+            Arc::new(Session::load(id, rig.scope.child(), rig.store(), writer, clock).unwrap());
+        let (_, mut events) = session.subscribe();
+        let message = UserMessage {
+            text: "Go.".into(),
+            ..UserMessage::default()
+        };
+        session
+            .append(InboxAdd {
+                kind: InboxKind::FollowUp,
+                message,
+            })
+            .unwrap();
+
+        let agent_loop = rig.scope.view().get::<dyn Loop>().unwrap();
+        let error = agent_loop
+            .turn(&session, &CancellationToken::new())
+            .await
+            .unwrap_err();
+        assert_eq!(error.to_string(), "the disk is full");
+        assert_eq!(
+            (model.requests().len(), rig.probe.started().len()),
+            (requests, runs),
+            "{kind}"
+        );
+        let shown = std::iter::from_fn(|| events.try_recv().ok()).map(Arc::unwrap_or_clone);
+        assert_eq!(
+            shown.collect::<Vec<_>>(),
+            stored(&*rig.store(), session.id())
+        );
     }
 }

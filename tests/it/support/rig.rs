@@ -172,7 +172,7 @@ pub struct Orders {
     hold: bool,
     /// How often it lets other tasks go first.
     yields: u8,
-    /// `plan`, `body` or `error`.
+    /// `title`, `plan` or `body` to panic there, or `error`.
     fail: String,
 }
 
@@ -224,6 +224,7 @@ impl TypedTool for Probe {
     type Args = Orders;
 
     fn title(orders: &Orders) -> String {
+        assert!(orders.fail != "title", "the title broke");
         orders.name.clone()
     }
 

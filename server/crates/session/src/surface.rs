@@ -64,10 +64,6 @@ impl Surface {
             .is_some_and(|last| !matches!(last.event.body, Body::AssistantMessage(_)))
     }
 
-    pub fn ends_with_result(&self) -> bool {
-        self.entries.last().is_some_and(Entry::is_result)
-    }
-
     pub(crate) fn push(&mut self, event: &Arc<Event>) {
         if let Body::AssistantMessage(message) = &event.body {
             // Providers refuse a blank message, and then every request after it.

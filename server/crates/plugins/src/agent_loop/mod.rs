@@ -47,7 +47,7 @@ impl Loop for AgentLoop {
                 Ok(start) => start,
                 Err(end) => return Ok(end),
             };
-            let outcome = step(&cx, start, header).await?;
+            let (outcome, called_tools) = step(&cx, start, header).await?;
             if outcome.reason != TurnReason::Completed {
                 return Ok(outcome);
             }
@@ -57,7 +57,6 @@ impl Loop for AgentLoop {
                     return Ok(end(TurnReason::Blocked, Some(reason)));
                 }
             }
-            let called_tools = session.state(|state| state.surface.ends_with_result());
             let steered = || session.state(|state| state.has_queued(InboxKind::Steer));
             if !called_tools && !steered() && !kept_going(&cx, start).await && !steered() {
                 return Ok(outcome);
@@ -67,10 +66,12 @@ impl Loop for AgentLoop {
     }
 }
 
-async fn step(cx: &StepContext, start: Seq, header: RequestHeader) -> AgentResult<TurnEnd> {
+/// Also says whether the model made calls. The surface cannot: a blank answer never reaches it.
+async fn step(cx: &StepContext, start: Seq, header: RequestHeader) -> AgentResult<(TurnEnd, bool)> {
     let began = Instant::now();
     let answer = ask::ask(cx, start, header).await?;
     let latency_ms = began.elapsed().as_millis() as u64;
+    let called_tools = answer.as_ref().is_ok_and(|it| !it.message.calls.is_empty());
     let (outcome, usage) = match answer {
         Ok(Answer { message, usage }) => (act(cx, start, message).await?, usage),
         Err(error) => (end(TurnReason::Error, Some(error.message)), None),
@@ -83,7 +84,7 @@ async fn step(cx: &StepContext, start: Seq, header: RequestHeader) -> AgentResul
             latency_ms,
         },
     ));
-    Ok(outcome)
+    Ok((outcome, called_tools))
 }
 
 /// Logs the model's message and settles its calls.

@@ -1,5 +1,6 @@
 //! One call's way from the model to its result: resolve, validate, plan, judge, run, render.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use belay_kernel::View;
@@ -41,7 +42,7 @@ impl Resolved {
     pub fn shared(&self) -> bool {
         self.target
             .as_ref()
-            .is_ok_and(|(tool, arguments)| tool.shared(arguments))
+            .is_ok_and(|(tool, arguments)| or_default(|| tool.shared(arguments)))
     }
 
     /// Logs the call and, if policy allows, starts its body, which holds `slot` while it runs.
@@ -54,7 +55,7 @@ impl Resolved {
         let Self { call, target } = self;
         let title = target
             .as_ref()
-            .map(|(tool, arguments)| tool.title(arguments))
+            .map(|(tool, arguments)| or_default(|| tool.title(arguments)))
             .unwrap_or_default();
         let title = one_line(&title);
         let logged = ToolCall {
@@ -192,6 +193,11 @@ fn arguments(text: &str) -> Result<Value, ToolError> {
                 format!("The arguments are not a JSON object: {error}."),
             )
         })
+}
+
+/// A tool that panics when asked about a call leaves it exclusive and untitled.
+fn or_default<T: Default>(ask: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(ask)).unwrap_or_default()
 }
 
 fn crashed(panic: Reason) -> ToolError {
