@@ -275,7 +275,8 @@ fn a_terminal_is_asked_and_a_rejection_reaches_the_model() {
         keyboard.write_all(keys.as_bytes()).unwrap();
     }
     let output = run.wait();
-    assert!(output.stdout.contains("\x1b[32m+new"), "{output:?}");
+    let diffs = output.stdout.matches("\x1b[32m+new").count();
+    assert_eq!(diffs, paths.len(), "{output:?}");
     output.fails(130);
     assert_eq!(paths.map(|path| world.exists(path)), [true, false, false]);
     assert!(model.request(3).texts("tool")[1].contains("not that one"));

@@ -22,6 +22,8 @@ pub struct Transcript {
     calls: BTreeMap<Seq, ToolCall>,
     /// Shown only if a retry follows; otherwise the turn's end says the same.
     failure: Option<String>,
+    /// The diff that a question has just shown. The result shows its own only if it differs.
+    pub asked_diff: Option<String>,
 }
 
 impl Transcript {
@@ -142,7 +144,9 @@ impl Transcript {
             (style::PLAIN, &spaced(" ", text::shorten(&title, 120))),
             (style::DIM, &spaced(" · ", outcome)),
         ]);
-        if let Some(diff) = &result.card.diff {
+        if let Some(diff) = &result.card.diff
+            && self.asked_diff.take().as_ref() != Some(diff)
+        {
             screen.diff(
                 diff,
                 if self.live {

@@ -130,6 +130,9 @@ impl<'a> Follower<'a> {
                 let session = self.agent.session();
                 self.approver
                     .ask(event.seq, asked, session, &mut self.screen);
+                if self.approver.is_asking() {
+                    self.transcript.asked_diff = asked.diff.clone();
+                }
             }
             Body::TurnEnd(end) => self.end = Some(end.clone()),
             _ => {}
