@@ -19,3 +19,4 @@ mod shell;
 mod support;
 mod swaps;
 mod turns;
+mod subprocess;

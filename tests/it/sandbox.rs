@@ -113,6 +113,17 @@ fn secrets_and_belays_environment_cannot_be_read() {
 }
 
 #[test]
+fn a_file_that_belay_inherited_open_is_not_passed_on() {
+    for world in sandboxed() {
+        let model = Model::script([bash("touch ran; echo x >&7"), Reply::text("Done.")]);
+        let world = world.with_model(&model).with_env("BELAY", env!("CARGO_BIN_EXE_belay"));
+        on_host(&world, "$BELAY run Go. --approve all 7>~/open");
+        assert!(world.exists("ran"));
+        assert_eq!(world.read(world.home.join("open")), "");
+    }
+}
+
+#[test]
 fn listeners_of_the_host_are_out_of_reach() {
     for world in sandboxed() {
         let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -216,6 +227,7 @@ fn protection_holds_when_others_come_and_go() {
     ]);
     let running = world.spawn_with(&model, &["run", "Go.", "--approve", "all"]);
     wait_until("the first command", || world.exists("ready"));
+    assert!(belay_seams::is_placeholder(&world.path(".git")));
     run(&world, ["true"]);
     world.write("go", "");
     model.request(2);

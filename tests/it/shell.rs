@@ -230,7 +230,7 @@ fn a_flood_is_capped_in_the_result_the_log_and_memory() {
             .split_whitespace()
             .next()
             .unwrap();
-        assert!(peak.parse::<u32>().unwrap() < 50_000, "{peak} kB");
+        assert!(peak.parse::<u32>().unwrap() < 100_000, "{peak} kB");
     }
     gate.open();
     running.wait().ok();

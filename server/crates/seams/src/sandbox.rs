@@ -1,5 +1,6 @@
 //! What commands may touch, and what enforces it.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -68,4 +69,13 @@ pub struct FileRules {
     pub writable: Vec<PathBuf>,
     /// Everything else is readable.
     pub unreadable: Vec<PathBuf>,
+}
+
+/// The sticky bit tells a placeholder from a folder of the user's, also after a power cut.
+pub const PLACEHOLDER_MARK: u32 = 0o1000;
+
+/// Whether `path` is only one of a sandbox's [`Enclosure::placeholders`], and so marks no project.
+pub fn is_placeholder(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| it.mode() & PLACEHOLDER_MARK != 0)
+        && path.read_dir().is_ok_and(|mut it| it.next().is_none())
 }

@@ -26,6 +26,7 @@ const DEVICES: [&str; 5] = [
 ];
 
 pub fn apply(restriction: &Restriction) -> io::Result<()> {
+    close_inherited()?;
     // Keeps commands out of this process's memory and its connection to belay.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     drop_capabilities()?;
@@ -35,6 +36,17 @@ pub fn apply(restriction: &Restriction) -> io::Result<()> {
     let filter = filter(restriction.own_network).map_err(io::Error::other)?;
     // This also sets no_new_privs, without which root would regain its capabilities at exec.
     seccompiler::apply_filter(&filter).map_err(io::Error::other)
+}
+
+/// A file or socket that belay's own parent left open would be a way out, as only opening is judged.
+#[expect(unsafe_code)]
+fn close_inherited() -> io::Result<()> {
+    let names = Path::new("/proc/self/fd").read_dir()?.flatten().map(|it| it.file_name());
+    for fd in names.filter_map(|it| it.to_str()?.parse().ok()).filter(|&fd: &i32| fd > 2) {
+        // SAFETY: this only marks the descriptor to be closed at exec, and takes no pointer.
+        unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    Ok(())
 }
 
 /// Root keeps only its right to ignore file modes, as in a container the workspace is often another

@@ -7,12 +7,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use belay_seams::Enclosure;
+use belay_seams::{Enclosure, PLACEHOLDER_MARK as MARK};
 
 use super::{Role, descendants};
-
-/// The sticky bit tells a placeholder from a folder of the user's, also after a power cut.
-const MARK: u32 = 0o1000;
 
 pub fn run(enclosure: Enclosure) -> io::Result<()> {
     let failed = |path: &Path, error| {
