@@ -116,7 +116,9 @@ fn secrets_and_belays_environment_cannot_be_read() {
 fn a_file_that_belay_inherited_open_is_not_passed_on() {
     for world in sandboxed() {
         let model = Model::script([bash("touch ran; echo x >&7"), Reply::text("Done.")]);
-        let world = world.with_model(&model).with_env("BELAY", env!("CARGO_BIN_EXE_belay"));
+        let world = world
+            .with_model(&model)
+            .with_env("BELAY", env!("CARGO_BIN_EXE_belay"));
         on_host(&world, "$BELAY run Go. --approve all 7>~/open");
         assert!(world.exists("ran"));
         assert_eq!(world.read(world.home.join("open")), "");

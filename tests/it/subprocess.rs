@@ -44,11 +44,25 @@ impl Host {
             config.assign("test", &setting).unwrap();
         }
         drop(scope.apply(plugins, config).unwrap());
-        let agent = scope.view().get::<dyn Agents>().unwrap().create(None).await.unwrap();
-        Self { agent, world, _scope: scope }
+        let agent = scope
+            .view()
+            .get::<dyn Agents>()
+            .unwrap()
+            .create(None)
+            .await
+            .unwrap();
+        Self {
+            agent,
+            world,
+            _scope: scope,
+        }
     }
 
-    async fn spawn(&self, argv: &[&str], isolation: Isolation) -> std::io::Result<Box<dyn Process>> {
+    async fn spawn(
+        &self,
+        argv: &[&str],
+        isolation: Isolation,
+    ) -> std::io::Result<Box<dyn Process>> {
         let program = Program {
             argv: argv.iter().map(|&it| it.into()).collect(),
             cwd: self.world.workspace.clone(),
@@ -56,15 +70,25 @@ impl Host {
             ..Program::default()
         };
         let session = self.agent.session();
-        session.view().get::<dyn Subprocess>().unwrap().spawn(session, program, isolation).await
+        session
+            .view()
+            .get::<dyn Subprocess>()
+            .unwrap()
+            .spawn(session, program, isolation)
+            .await
     }
 
     async fn shell(&self, script: &str) -> Box<dyn Process> {
-        self.spawn(&["bash", "-c", script], Isolation::Unconfined).await.unwrap()
+        self.spawn(&["bash", "-c", script], Isolation::Unconfined)
+            .await
+            .unwrap()
     }
 
     fn writable(&self) -> Isolation {
-        Isolation::Confined(Confinement { writable: vec![self.world.workspace.clone()], ..Confinement::default() })
+        Isolation::Confined(Confinement {
+            writable: vec![self.world.workspace.clone()],
+            ..Confinement::default()
+        })
     }
 }
 
@@ -82,7 +106,9 @@ async fn collect(mut process: Box<dyn Process>) -> (Vec<u8>, Vec<u8>, Exit) {
 #[tokio::test]
 async fn input_comes_back_whole_and_a_neglected_process_holds_up_no_other() {
     let host = Host::new("none").await;
-    let mut neglected = host.shell("head -c 3000000 /dev/zero; touch finished").await;
+    let mut neglected = host
+        .shell("head -c 3000000 /dev/zero; touch finished")
+        .await;
     let echo = host.shell("cat; echo bye >&2; exit 4").await;
     let input: Vec<_> = (0..5_000_000u32).map(|n| (n % 251) as u8).collect();
     echo.write(&input);
@@ -96,10 +122,19 @@ async fn input_comes_back_whole_and_a_neglected_process_holds_up_no_other() {
 #[tokio::test]
 async fn dropping_a_process_kills_it() {
     let host = Host::new("none").await;
-    let mut holder = host.shell("exec 9>lock; flock 9; echo held; sleep 600").await;
+    let mut holder = host
+        .shell("exec 9>lock; flock 9; echo held; sleep 600")
+        .await;
     holder.next().await.unwrap();
     drop(holder);
-    assert_eq!(host.shell("flock -w 90 lock true").await.wait().await.unwrap(), Exit::Code(0));
+    assert_eq!(
+        host.shell("flock -w 90 lock true")
+            .await
+            .wait()
+            .await
+            .unwrap(),
+        Exit::Code(0)
+    );
 }
 
 #[tokio::test]
@@ -113,9 +148,17 @@ async fn a_secret_variable_is_not_inherited() {
 #[tokio::test]
 async fn what_cannot_be_confined_or_found_does_not_start() {
     let host = Host::new("none").await;
-    let refused = host.spawn(&["touch", "ran"], host.writable()).await.err().unwrap();
+    let refused = host
+        .spawn(&["touch", "ran"], host.writable())
+        .await
+        .err()
+        .unwrap();
     assert!(refused.to_string().contains("no sandbox") && !host.world.exists("ran"));
-    let missing = host.spawn(&["./absent"], Isolation::Unconfined).await.err().unwrap();
+    let missing = host
+        .spawn(&["./absent"], Isolation::Unconfined)
+        .await
+        .err()
+        .unwrap();
     assert!(missing.to_string().contains("`./absent`"), "{missing}");
 }
 
@@ -124,7 +167,10 @@ async fn what_cannot_be_confined_or_found_does_not_start() {
 async fn a_new_confinement_ends_the_old_sandbox() {
     for backend in ["bubblewrap", "landlock"] {
         let host = Host::new(backend).await;
-        let mut old = host.spawn(&["sleep", "600"], host.writable()).await.unwrap();
+        let mut old = host
+            .spawn(&["sleep", "600"], host.writable())
+            .await
+            .unwrap();
         let read_only = Isolation::Confined(Confinement::default());
         let mut touch = host.spawn(&["touch", "new"], read_only).await.unwrap();
         assert_eq!(touch.wait().await.unwrap(), Exit::Code(1));

@@ -76,6 +76,7 @@ pub const PLACEHOLDER_MARK: u32 = 0o1000;
 
 /// Whether `path` is only one of a sandbox's [`Enclosure::placeholders`], and so marks no project.
 pub fn is_placeholder(path: &Path) -> bool {
-    path.metadata().is_ok_and(|it| it.mode() & PLACEHOLDER_MARK != 0)
+    path.metadata()
+        .is_ok_and(|it| it.mode() & PLACEHOLDER_MARK != 0)
         && path.read_dir().is_ok_and(|mut it| it.next().is_none())
 }

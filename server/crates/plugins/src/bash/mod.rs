@@ -150,11 +150,19 @@ async fn run(
         merge_stderr: true,
     };
     let subprocess = cx.get::<dyn Subprocess>()?;
-    let mut process = tokio::select! {
-        biased;
-        () = cx.cancel.cancelled() => return Err(ToolError::new(codes::CANCELLED, "The user cancelled the command as it started.")),
-        process = subprocess.spawn(&cx.session, program, isolation) => process.map_err(|error| ToolError::failed(format!("The command did not run: {error}")))?,
+    let spawned = subprocess.spawn(&cx.session, program, isolation);
+    let Some(spawned) = cx.cancel.run_until_cancelled(spawned).await else {
+        let message = "The user cancelled the command as it started.";
+        return Err(ToolError::new(codes::CANCELLED, message));
     };
+    let mut process = spawned.map_err(|error| {
+        let way_out = if confined {
+            " To ask to run it outside the sandbox, set `escalate`."
+        } else {
+            ""
+        };
+        ToolError::failed(format!("The command did not run: {error}.{way_out}"))
+    })?;
 
     let spill = workspace
         .spill_dir()

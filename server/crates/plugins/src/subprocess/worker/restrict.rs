@@ -41,8 +41,14 @@ pub fn apply(restriction: &Restriction) -> io::Result<()> {
 /// A file or socket that belay's own parent left open would be a way out, as only opening is judged.
 #[expect(unsafe_code)]
 fn close_inherited() -> io::Result<()> {
-    let names = Path::new("/proc/self/fd").read_dir()?.flatten().map(|it| it.file_name());
-    for fd in names.filter_map(|it| it.to_str()?.parse().ok()).filter(|&fd: &i32| fd > 2) {
+    let names = Path::new("/proc/self/fd")
+        .read_dir()?
+        .flatten()
+        .map(|it| it.file_name());
+    for fd in names
+        .filter_map(|it| it.to_str()?.parse().ok())
+        .filter(|&fd: &i32| fd > 2)
+    {
         // SAFETY: this only marks the descriptor to be closed at exec, and takes no pointer.
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
