@@ -16,7 +16,7 @@ mod sandbox;
 mod scheduler;
 mod search;
 mod shell;
+mod subprocess;
 mod support;
 mod swaps;
 mod turns;
-mod subprocess;

@@ -30,12 +30,17 @@ fn a_bad_call_becomes_a_result_that_says_what_to_do() {
     }
 }
 
+#[test]
+fn no_arguments_at_all_count_as_an_empty_object() {
+    let result = World::new().call("read", json!(""));
+    assert!(result.text.contains("missing field `path`"), "{result:?}");
+}
+
 /// The run fails with one line that holds `words`, and a working server can then finish it.
 fn fails_and_resumes(world: &World, words: &str) {
     let stderr = world.run(&["run", "The question."]).fails(1);
-    assert_eq!(
-        stderr.lines().filter(|line| line.contains(words)).count(),
-        1,
+    assert!(
+        stderr.lines().count() == 1 && stderr.contains(words),
         "{stderr}"
     );
     assert_eq!(world.data("turn/end")[0]["reason"], "error");

@@ -8,8 +8,6 @@
 //! assert!(world.results()[0].text.contains("hello"));
 //! ```
 
-#![allow(dead_code, unused_imports)]
-
 pub mod lsp;
 mod model;
 mod process;
@@ -22,9 +20,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use model::Model;
-pub use process::{Output, Running, is_alive};
+pub use process::{Output, Running};
 pub use reply::{Gate, Reply, delta, sse};
-pub use request::{Request, check_messages};
+pub use request::Request;
 pub use world::World;
 
 /// How long a test waits for something that should happen at once. It only turns a hang into a failure.

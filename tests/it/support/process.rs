@@ -2,7 +2,7 @@
 
 use std::process::{Child, Command};
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
 use super::wait_for;
@@ -101,10 +101,4 @@ impl Drop for Running {
 
 fn so_far(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()
-}
-
-/// A zombie counts as dead: in a container, nothing may be there to reap it.
-pub fn is_alive(pid: i32) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    !stat.contains(") Z ") && test_kill_process(Pid::from_raw(pid).unwrap()).is_ok()
 }

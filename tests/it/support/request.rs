@@ -78,7 +78,7 @@ impl Request {
 }
 
 /// Every call has one result, right after it and in order; ids are unique; nothing is blank.
-pub fn check_messages(messages: &[Value]) -> Result<(), String> {
+fn check_messages(messages: &[Value]) -> Result<(), String> {
     let (mut owed, mut ids) = (VecDeque::new(), HashSet::new());
     for (at, message) in messages.iter().enumerate() {
         let fault = |what: &str| Err(format!("message {at} {what}: {message}"));
