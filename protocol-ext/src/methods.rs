@@ -3,6 +3,13 @@
 use crate::*;
 
 wire! {
+    /// One value that a slash command's argument can take.
+    pub struct Choice {
+        pub value: String,
+        pub detail: String,
+        pub current: bool,
+    }
+
     #[derive(Default)]
     pub struct NewSessionParams {
         #[serde(default, skip_serializing_if = "Option::is_none")]

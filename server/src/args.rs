@@ -88,6 +88,12 @@ pub enum Command {
     },
     /// Run commands for belay, which starts this itself
     Worker,
+    /// List what was allowed for always in this workspace, or take a rule back
+    Rules {
+        /// The rule's number in the list, or its text
+        #[arg(long, value_name = "RULE")]
+        remove: Option<String>,
+    },
     /// Print the plugin tree, who provides each service, and where each value came from
     Config {
         /// Print one JSON object

@@ -7,6 +7,7 @@ mod exit;
 mod inspect;
 mod profile;
 mod render;
+mod rules;
 mod run;
 mod stdio;
 
@@ -41,11 +42,11 @@ fn dispatch(args: Args) -> Result<ExitCode> {
     match command {
         Command::Worker => Ok(belay_plugins::subprocess::worker::main()),
         Command::Run(run) => with_tree(options, headless, async |scope| {
-            run::run(scope, run, options.preset.clone()).await
+            run::run(scope, run, options).await
         }),
         Command::Demo => block_on(demo::demo()),
         Command::DemoAgent(run) => with_tree(options, Profile::Demo, async |scope| {
-            run::run(scope, run, None).await
+            run::run(scope, run, options).await
         }),
         Command::Sessions { json } => with_tree(options, headless, async |scope| {
             inspect::sessions(&scope.view(), json)
@@ -55,6 +56,9 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         }),
         Command::Request { session, step } => with_tree(options, headless, async |scope| {
             inspect::request(&scope.view(), &session, step)
+        }),
+        Command::Rules { remove } => with_tree(options, headless, async |scope| {
+            rules::rules(&scope.view(), remove.as_deref())
         }),
         Command::Config { json } => with_tree(options, headless, async |scope| {
             config::show(scope, options.preset.as_deref(), json)

@@ -27,6 +27,8 @@ pub struct Follower<'a> {
     /// How the last turn of this run ended.
     end: Option<TurnEnd>,
     cancelled: bool,
+    /// A slash command is a prompt that starts no turn.
+    prompted: bool,
 }
 
 impl<'a> Follower<'a> {
@@ -48,6 +50,7 @@ impl<'a> Follower<'a> {
             approver: Approver::new(args.approve),
             end: None,
             cancelled: false,
+            prompted: args.prompt.is_some(),
         };
         if last > session.loaded() && (args.json || args.resume.is_some()) {
             follower.catch_up(last)?;
@@ -155,7 +158,7 @@ impl<'a> Follower<'a> {
         if cancelled && !self.screen.is_closed() {
             let hint = format!("Cancelled. To go on: belay run --resume {id}");
             self.screen.line(&[(style::WARN, &hint)]);
-        } else if reason.is_none() && !unfinished {
+        } else if reason.is_none() && !unfinished && !self.prompted {
             let hint = format!("Session {id} has nothing left to answer; give a prompt to go on.");
             self.screen.line(&[(style::DIM, &hint)]);
         }

@@ -9,30 +9,37 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use belay_kernel::Scope;
-use belay_protocol::{InboxKind, UserMessage};
-use belay_seams::{Agent, Agents, Model, Store};
+use belay_protocol::{InboxKind, SessionSet, UserMessage};
+use belay_seams::{Agent, Agents, Model, Session, Store, submit};
 use belay_session::State;
 
-use crate::args::Run;
+use crate::args::{Options, Run};
 use crate::exit::usage;
 use follow::Follower;
 
 /// More than any model's window holds.
 const PROMPT_LIMIT: u64 = 16 << 20;
 
-pub async fn run(scope: &Scope, args: Run, preset: Option<String>) -> Result<ExitCode> {
+pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode> {
     let prompt = prompt(&args)?;
     let agents = scope.view().get::<dyn Agents>()?;
     let status = async {
-        let agent = open(scope, &*agents, args.resume.as_deref(), preset).await?;
+        let agent = open(
+            scope,
+            &*agents,
+            args.resume.as_deref(),
+            options.preset.clone(),
+        )
+        .await?;
         let follower = Follower::new(&*agent, &args)?;
+        override_settings(scope, agent.session(), options)?;
         match prompt {
             Some(text) => {
                 let message = UserMessage {
                     text,
                     ..UserMessage::default()
                 };
-                agent.send(InboxKind::FollowUp, message)?;
+                submit(&agent, InboxKind::FollowUp, message).await?;
             }
             None => agent.wake(),
         }
@@ -61,6 +68,24 @@ async fn open(
         return Err(usage(why));
     }
     Ok(agent)
+}
+
+/// What `--set` says wins over what a resumed session chose earlier, such as its mode.
+fn override_settings(scope: &Scope, session: &Session, options: &Options) -> Result<()> {
+    if options.set.is_empty() || session.state(|state| state.settings.is_empty()) {
+        return Ok(());
+    }
+    for setting in scope.report()?.into_iter().flat_map(|plugin| plugin.config) {
+        let chosen = session.state(|state| state.settings.contains_key(&setting.key));
+        if let (true, "--set", Some(value)) = (chosen, setting.origin.layer, setting.value.as_str())
+        {
+            session.append(SessionSet {
+                key: setting.key,
+                value: value.into(),
+            })?;
+        }
+    }
+    Ok(())
 }
 
 /// The prompt, which only a resumed session can do without.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
-use belay_protocol::{ApprovalAsked, ApprovalDecided, Body, Decision};
+use belay_protocol::{ApprovalAsked, ApprovalDecided, Body, Decision, Notice};
 use belay_seams::*;
 
 pub struct Approvals;
@@ -23,11 +23,15 @@ impl Plugin for Approvals {
 impl Approver for Approvals {
     async fn ask(&self, cx: &CallContext, asked: ApprovalAsked) -> AgentResult<ApprovalDecided> {
         let (_, mut events) = cx.session.subscribe();
+        let offered = asked.rules.clone();
         let id = cx.session.append(Draft::under(cx.seq, asked))?;
         while let Some(Some(event)) = cx.cancel.run_until_cancelled(events.recv()).await {
             if let Body::ApprovalDecided(decided) = &event.body
                 && decided.id == id
             {
+                if decided.decision == Decision::Always && !offered.is_empty() {
+                    remember(cx, &offered)?;
+                }
                 return Ok(decided.clone());
             }
         }
@@ -40,4 +44,20 @@ impl Approver for Approvals {
         let _ = cx.session.decide(withdrawn.clone());
         Ok(withdrawn)
     }
+}
+
+/// A rule that cannot be stored costs the user another question, not the call that they allowed.
+fn remember(cx: &CallContext, offered: &[String]) -> AgentResult<()> {
+    let rules = cx.view.get::<dyn Rules>()?;
+    if let Err(error) = rules.update(&mut |rules| rules.extend_from_slice(offered)) {
+        let text = format!("The rule could not be stored, so it holds for this call only: {error}");
+        cx.session.append(Draft::under(
+            cx.seq,
+            Notice {
+                plugin: Approvals::ID.into(),
+                text,
+            },
+        ))?;
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ pub mod changes;
 pub mod file_tools;
 pub mod local_fs;
 pub mod memory_store;
+pub mod permissions;
 pub mod scripted;
 pub mod search_tools;
 pub mod subprocess;
@@ -14,11 +15,12 @@ mod agents;
 mod approvals;
 mod bash;
 mod chat;
+mod credentials;
 mod model;
-mod permissions;
 mod presets;
 mod prompt;
 mod provider_error;
+mod repeat_guard;
 mod retry;
 mod sandbox;
 mod sqlite;
@@ -37,9 +39,11 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         agent_loop::AgentLoop.into(),
         prompt::Prompt.into(),
         presets::Presets.into(),
+        credentials::CredentialsPlugin.into(),
         model::HttpModel.into(),
         chat::Chat.into(),
         retry::Retry.into(),
+        repeat_guard::RepeatGuard.into(),
         tools::ToolsPlugin.into(),
         approvals::Approvals.into(),
         permissions::Permissions.into(),

@@ -134,10 +134,14 @@ async fn files(
         }
     });
     let secret = cx.view.get::<dyn SecretPaths>();
+    let root = cx.get::<dyn FileSystem>()?.resolve(&root).await?;
+    let mut exclude = secret.map_or_else(|_| Vec::new(), |secret| secret.paths(&cx.session));
+    // Policy judges the root itself, and opens some that lie in a secret folder.
+    exclude.retain(|secret| !root.starts_with(secret));
     Ok(FileQuery {
-        root: cx.get::<dyn FileSystem>()?.resolve(&root).await?,
+        root,
         glob,
-        exclude: secret.map_or_else(|_| Vec::new(), |secret| secret.paths(&cx.session)),
+        exclude,
         limit,
     })
 }

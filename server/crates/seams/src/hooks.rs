@@ -20,6 +20,7 @@ seam! {
     dyn RequestError => "request-error",
     dyn PreExecute => "pre-execute",
     dyn Approver => "approval",
+    dyn Rules => "rules",
     dyn Guard => "guard",
     dyn Execute => "execute",
     dyn PostExecute => "post-execute",
@@ -82,6 +83,13 @@ pub trait PreExecute: Send + Sync {
 pub trait Approver: Send + Sync {
     /// Logs the question and its decision. On cancel the decision is `withdrawn`.
     async fn ask(&self, cx: &CallContext, asked: ApprovalAsked) -> AgentResult<ApprovalDecided>;
+}
+
+/// The rules that the user has allowed for always in this workspace.
+pub trait Rules: Send + Sync {
+    fn list(&self) -> std::io::Result<Vec<String>>;
+    /// Changes the list in one step, even with other processes at it.
+    fn update(&self, change: &mut dyn FnMut(&mut Vec<String>)) -> std::io::Result<()>;
 }
 
 /// Can only deny, and no approval overrides it.

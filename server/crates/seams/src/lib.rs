@@ -11,6 +11,8 @@ macro_rules! seam {
 
 mod agent;
 mod changes;
+mod command;
+mod credentials;
 mod fs;
 mod hooks;
 mod model;
@@ -25,6 +27,8 @@ pub use agent::*;
 pub use async_trait::async_trait;
 pub use belay_session::{Draft, codes};
 pub use changes::*;
+pub use command::*;
+pub use credentials::*;
 pub use fs::*;
 pub use hooks::*;
 pub use model::*;

@@ -1,8 +1,8 @@
-//! The facts that a tree is built on: its folders, the clock, and what must stay secret.
+//! The facts that a tree is built on: its folders and the clock.
 
 use std::path::{Path, PathBuf};
 
-seam!(Workspace => "workspace", dyn Clock => "clock", dyn Redactor => "redactor");
+seam!(Workspace => "workspace", dyn Clock => "clock");
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -42,22 +42,4 @@ impl Workspace {
 pub trait Clock: Send + Sync {
     /// Milliseconds since the Unix epoch.
     fn now(&self) -> u64;
-}
-
-/// Keeps known keys out of the log, and so out of requests. The service is optional.
-pub trait Redactor: Send + Sync {
-    /// Masks every key in an event that is about to be logged.
-    fn redact(&self, body: &mut belay_protocol::Body);
-    /// How many bytes at the end of streamed `text` must wait, as they may be the start of a key.
-    fn unfinished(&self, text: &str) -> usize;
-}
-
-/// A config value that is read as a string and never printed.
-#[derive(Clone, serde::Deserialize, schemars::JsonSchema)]
-pub struct Secret(pub String);
-
-impl serde::Serialize for Secret {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str("(hidden)")
-    }
 }

@@ -149,6 +149,10 @@ mod tests {
     struct OneKey;
 
     impl Redactor for OneKey {
+        fn restore(&self, text: &str, _: &str) -> Result<String, belay_seams::ToolError> {
+            Ok(text.into())
+        }
+
         fn redact(&self, body: &mut Body) {
             if let Body::ToolOutput(output) = body {
                 output.text = output.text.replace(KEY, "[key]");

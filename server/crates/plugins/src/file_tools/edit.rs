@@ -6,10 +6,10 @@ use belay_session::OpenCall;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Target;
 use super::change::{self, Wanted};
 use super::replace::replace;
 use super::seen::{Knowledge, knowledge};
+use super::{Target, unmasked};
 
 pub struct Edit;
 
@@ -37,8 +37,12 @@ impl TypedTool for Edit {
         change::plan(cx, file, |cx, file, before| {
             let before = before.ok_or_else(|| FsError::NotFound(file.path.clone()))?;
             let all = args.replace_all.unwrap_or(false);
-            let (after, note) = replace(before, &args.old_string, &args.new_string, all)
-                .map_err(|error| file.refuses(error))?;
+            let (old, new) = (
+                unmasked(cx, args.old_string, before)?,
+                unmasked(cx, args.new_string, before)?,
+            );
+            let (after, note) =
+                replace(before, &old, &new, all).map_err(|error| file.refuses(error))?;
             Ok(Wanted {
                 after: Some(after),
                 known: matches!(knowledge(cx, file, before)?, Knowledge::Whole),

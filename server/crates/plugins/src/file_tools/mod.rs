@@ -64,3 +64,14 @@ impl Target {
         Some(Location { path, line })
     }
 }
+
+/// The model's `text` with the keys that were masked in `file` put back.
+fn unmasked(cx: &CallContext, text: String, file: &[u8]) -> Result<String, ToolError> {
+    match cx.view.get::<dyn Redactor>() {
+        Ok(redactor) => redactor.restore(
+            &text,
+            &String::from_utf8_lossy(&crate::text::Encoding::decode(file)),
+        ),
+        Err(_) => Ok(text),
+    }
+}

@@ -8,10 +8,10 @@ use belay_session::OpenCall;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Target;
 use super::change::{self, Wanted};
 use super::replace::rewrite;
 use super::seen::{Knowledge, knowledge};
+use super::{Target, unmasked};
 use crate::text::Encoding;
 
 const STALE: &str = "TOOL_STALE";
@@ -51,9 +51,10 @@ impl TypedTool for Write {
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
         let file = Target::resolve(&cx, &args.path).await?;
         change::plan(cx, file, |cx, file, before| {
+            let content = unmasked(cx, args.content, before.unwrap_or_default())?;
             let after = match before {
-                None | Some([]) => args.content.into_bytes(),
-                Some(before) => over(before, &args.content, knowledge(cx, file, before)?)
+                None | Some([]) => content.into_bytes(),
+                Some(before) => over(before, &content, knowledge(cx, file, before)?)
                     .map_err(|error| file.refuses(error))?,
             };
             Ok(Wanted {

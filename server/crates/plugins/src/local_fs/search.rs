@@ -105,10 +105,6 @@ fn walk<V: FnMut(&DirEntry) -> io::Result<()> + Send>(
     if path::resolve(Path::new("/"), root).map_err(at(root))? != *root {
         return Err(FsError::Changed(root.clone()));
     }
-    if query.exclude.iter().any(|secret| root.starts_with(secret)) {
-        let root = root.display();
-        return Err(FsError::Failed(format!("{root} may not be searched")));
-    }
     let exclude: BTreeSet<_> = query.exclude.iter().cloned().collect();
     let depth = (query.glob.as_deref())
         .filter(|glob| !glob.contains("**"))

@@ -93,5 +93,4 @@ async fn a_search_sees_overlays_and_not_what_is_excluded() {
             text
         }]
     );
-    assert!(disk.grep(query(&secret.join("key"))).await.is_err());
 }

@@ -47,10 +47,17 @@ pub struct HttpModel;
 impl Plugin for HttpModel {
     const ID: &str = "model";
     const PROVIDES: &[&str] = seams![dyn Model];
+    const NEEDS: &[&str] = seams![dyn Credentials];
     type Config = Config;
 
     fn mount(&self, cx: &mut Mount, config: Config) -> Result<()> {
+        let credentials = cx.need::<dyn Credentials>()?;
+        config
+            .api_key
+            .iter()
+            .for_each(|key| credentials.protect(&key.0));
         cx.provide::<dyn Model>(Arc::new(Endpoint {
+            credentials,
             config,
             client: http::Client::default(),
         }));
@@ -59,11 +66,19 @@ impl Plugin for HttpModel {
 }
 
 struct Endpoint {
+    credentials: Arc<dyn Credentials>,
     config: Config,
     client: http::Client,
 }
 
 impl Endpoint {
+    fn key(&self, provider: &str) -> AgentResult<Option<Secret>> {
+        match &self.config.api_key {
+            Some(key) => Ok(Some(key.clone())),
+            None => self.credentials.key(provider),
+        }
+    }
+
     fn base_url(&self) -> AgentResult<Url> {
         let text = self
             .config
@@ -88,6 +103,7 @@ const NO_MODEL: &str = "no model is set up; set BELAY_BASE_URL (such as https://
 impl Model for Endpoint {
     fn route(&self, state: &State) -> AgentResult<Route> {
         let provider = self.base_url()?.host_str().unwrap_or_default().to_owned();
+        self.key(&provider)?;
         let model = state
             .settings
             .get("model.name")
@@ -112,7 +128,8 @@ impl Model for Endpoint {
             url.path().trim_end_matches('/'),
             dialect.path()
         ));
-        let headers = dialect.headers(self.config.api_key.as_ref().map(|key| key.0.trim()));
+        let key = self.key(&request.route.provider).map_err(refused)?;
+        let headers = dialect.headers(key.as_ref().map(|key| key.0.trim()));
         self.client
             .stream(url, headers, request.body, dialect.decoder(), deltas)
             .await

@@ -1,68 +1,61 @@
-//! The permission modes.
+//! One policy for file tools and commands: the mode, the places that it protects, and allow rules.
+
+mod command;
+mod mode;
+mod places;
+mod policy;
+mod rule;
+mod stored;
 
 use std::sync::Arc;
 
-use belay_kernel::{Mount, Order, Plugin, Result};
+use belay_kernel::{Mount, Order, Plugin, Result, seams};
 use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum Mode {
-    #[default]
-    WorkspaceWrite,
-    Full,
-}
+pub use command::parse as parse_command;
+use mode::{Mode, ModeCommand};
+use policy::Policy;
+use stored::{SessionRules, StoredRules};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The mode of a session that has not chosen its own.
     mode: Mode,
+    /// More folders that may be changed like the workspace, such as build caches.
+    writable: Vec<String>,
+    /// More files and folders that may not be read.
+    secret: Vec<String>,
+    /// Rules for what needs no approval, such as `run cargo test *`.
+    allow: Vec<rule::Rule>,
 }
 
 pub struct Permissions;
 
 impl Plugin for Permissions {
     const ID: &str = "permissions";
+    const PROVIDES: &[&str] = seams![dyn Confiner, dyn SecretPaths, dyn Rules];
+    const NEEDS: &[&str] = seams![Workspace];
     type Config = Config;
 
     fn mount(&self, cx: &mut Mount, config: Config) -> Result<()> {
-        cx.provide::<dyn Confiner>(Arc::new(config.mode));
-        cx.on::<dyn PreExecute>(Order::NORMAL, Arc::new(config));
+        let workspace = cx.need::<Workspace>()?;
+        let stored = Arc::new(StoredRules(workspace.state_dir().join("rules.txt")));
+        let default = config.mode;
+        let policy = Arc::new(Policy::new(config, workspace, stored.clone()));
+        cx.on::<dyn PreExecute>(Order::NORMAL, policy.clone());
+        cx.on::<dyn Guard>(Order::NORMAL, policy.clone());
+        cx.provide::<dyn Confiner>(policy.clone());
+        cx.provide::<dyn SecretPaths>(policy);
+        cx.provide::<dyn Rules>(stored);
+        cx.add(Self::ID, FoldSpec::of::<SessionRules>());
+        cx.add(
+            "Permissions",
+            Fact::new(move |session| Mode::of(session, default).fact()),
+        );
+        cx.add::<dyn SlashCommand>("mode", Arc::new(ModeCommand(default)));
         Ok(())
-    }
-}
-
-#[async_trait]
-impl PreExecute for Config {
-    async fn pre_execute(&self, cx: &CallContext, access: &[Access]) -> Permission {
-        let root = cx
-            .view
-            .get::<Workspace>()
-            .map(|workspace| workspace.root.clone());
-        let free = |access: &Access| match access {
-            Access::Read(_) => true,
-            Access::Write { path, .. } => root.as_ref().is_ok_and(|root| path.starts_with(root)),
-            Access::Command { .. } | Access::Opaque => false,
-        };
-        match self.mode == Mode::Full || access.iter().all(free) {
-            true => Permission::Allow,
-            false => Permission::Ask {
-                reason: "It can reach outside the workspace.".into(),
-                rules: Vec::new(),
-            },
-        }
-    }
-}
-
-impl Confiner for Mode {
-    fn confinement(&self, session: &Session) -> Option<Confinement> {
-        let confinement = session.view().get::<Workspace>().map(|it| Confinement {
-            writable: vec![it.root.clone()],
-            protected: vec![it.root.join(".git"), it.root.join(".belay")],
-            secret: vec![it.config_dir.clone(), it.data_dir.clone()],
-        });
-        (*self != Mode::Full).then(|| confinement.unwrap_or_default())
     }
 }

@@ -1,0 +1,111 @@
+//! Which paths are writable, protected and secret, with their links resolved.
+
+use std::path::{Path, PathBuf};
+
+use belay_seams::{Confinement, Workspace};
+
+use super::Config;
+
+/// Under the home folder.
+const CREDENTIAL_STORES: &[&str] = &[
+    ".aws",
+    ".azure",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".docker/config.json",
+    ".git-credentials",
+    ".gnupg",
+    ".kube",
+    ".local/share/keyrings",
+    ".netrc",
+    ".npmrc",
+    ".password-store",
+    ".pgpass",
+    ".pypirc",
+    ".ssh",
+    ".vault-token",
+    "Library/Keychains",
+];
+
+/// Changing these can make git or belay run code outside the sandbox.
+const PROTECTED: [&str; 2] = [".git", ".belay"];
+
+/// What belay keeps in its own folders.
+const OWN: [&str; 4] = ["config.toml", "credentials.toml", "trusted", "workspaces"];
+
+pub fn resolve(config: &Config, workspace: &Workspace) -> Confinement {
+    let (root, home) = (&workspace.root, std::env::home_dir());
+    let configured = |text: &String| match (Path::new(text).strip_prefix("~"), &home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => root.join(text),
+    };
+    let stores = home
+        .iter()
+        .flat_map(|home| CREDENTIAL_STORES.iter().map(|store| home.join(store)));
+    let own = [&workspace.config_dir, &workspace.data_dir]
+        .into_iter()
+        .flat_map(|folder| match root.starts_with(real(folder)) {
+            true => OWN.map(|name| folder.join(name)).to_vec(),
+            false => vec![folder.clone()],
+        });
+    // The user's file may be a link into a folder of dotfiles.
+    let linked = OWN
+        .map(|name| workspace.config_dir.join(name))
+        .into_iter()
+        .filter(|file| file.is_symlink());
+    Confinement {
+        writable: all_real(config.writable.iter().map(configured).chain([root.clone()])),
+        protected: all_real(PROTECTED.iter().map(|name| root.join(name))),
+        secret: all_real(
+            stores
+                .chain(own)
+                .chain(linked)
+                .chain(config.secret.iter().map(configured)),
+        ),
+    }
+}
+
+/// Sorted, and without those that lie inside another.
+fn all_real(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = paths.map(|path| real(&path)).collect();
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
+
+/// The path with the links in its existing part followed.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => real(parent).join(name),
+            _ => path.into(),
+        })
+}
+
+/// Ignores case, since many file systems do.
+pub fn forbids(folders: &[PathBuf], path: &Path) -> bool {
+    folders.iter().any(|folder| {
+        let mut parts = path.iter();
+        folder.iter().all(|wanted| {
+            parts
+                .next()
+                .is_some_and(|part| part.eq_ignore_ascii_case(wanted))
+        })
+    })
+}
+
+/// Also true inside the `.git` of a nested repository.
+pub fn is_protected(places: &Confinement, path: &Path) -> bool {
+    let inside = places
+        .writable
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder).ok());
+    let named =
+        |part: &std::ffi::OsStr| PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name));
+    forbids(&places.protected, path) || inside.unwrap_or(path).iter().any(named)
+}

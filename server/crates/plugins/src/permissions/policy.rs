@@ -1,0 +1,219 @@
+//! Judges what a call would touch, and tells the sandbox the same.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use belay_seams::*;
+use parking_lot::Mutex;
+
+use super::mode::Mode;
+use super::rule::{self, Rule};
+use super::stored::{SessionRules, StoredRules};
+use super::{Config, command, places};
+
+/// belay's own environment and memory are there. A sandbox hides them in its own way.
+const PROCESSES: &str = "/proc";
+
+pub struct Policy {
+    config: Config,
+    workspace: Arc<Workspace>,
+    stored: Arc<StoredRules>,
+}
+
+/// The places of one turn. Resolving them anew for each call would cost more than most calls do.
+#[derive(Default)]
+struct TurnPlaces(Mutex<Option<(u64, Arc<Confinement>)>>);
+
+/// Why one access needs the user, and the rules that would spare them the question.
+struct Question(String, Vec<Rule>);
+
+impl Policy {
+    pub fn new(config: Config, workspace: Arc<Workspace>, stored: Arc<StoredRules>) -> Self {
+        Self {
+            config,
+            workspace,
+            stored,
+        }
+    }
+
+    fn mode(&self, session: &Session) -> Mode {
+        Mode::of(session, self.config.mode)
+    }
+
+    fn places(&self, session: &Session) -> Arc<Confinement> {
+        let (turn, cached) = (
+            session.state(|state| state.turns),
+            session.local::<TurnPlaces>(),
+        );
+        let mut cached = cached.0.lock();
+        cached.take_if(|(of_turn, _)| *of_turn != turn);
+        let resolve = || {
+            (
+                turn,
+                Arc::new(places::resolve(&self.config, &self.workspace)),
+            )
+        };
+        cached.get_or_insert_with(resolve).1.clone()
+    }
+
+    /// Long output is kept among belay's own data, for the model to read.
+    fn is_spilled(&self, path: &Path) -> bool {
+        path.starts_with(places::real(&self.workspace.spill_dir()))
+    }
+
+    /// Rules that cannot be read allow nothing.
+    fn rules(&self, session: &Session) -> Vec<Rule> {
+        let mut texts = session
+            .fold(|rules: &SessionRules| rules.allowed.clone())
+            .unwrap_or_default();
+        texts.extend(self.stored.list().unwrap_or_default());
+        let rules = texts
+            .into_iter()
+            .filter_map(|text| Rule::try_from(text).ok());
+        rules.chain(self.config.allow.iter().cloned()).collect()
+    }
+
+    fn write(&self, session: &Session, mode: Mode, path: &Path) -> Option<Question> {
+        let (places, shown) = (self.places(session), self.workspace.display(path));
+        if places::is_protected(&places, path) {
+            return Some(Question(format!("{shown} is protected."), Vec::new()));
+        }
+        let reason = match places
+            .writable
+            .iter()
+            .any(|folder| path.starts_with(folder))
+        {
+            true if mode == Mode::WorkspaceWrite => return None,
+            true => "Every change needs approval in this mode.".into(),
+            false => format!("{shown} is outside the workspace."),
+        };
+        let covers = |rule: &Rule| matches!(rule, Rule::Write(under) if path.starts_with(self.workspace.root.join(under)));
+        (!self.rules(session).iter().any(covers))
+            .then(|| Question(reason, vec![Rule::Write(shown.into())]))
+    }
+
+    fn command(&self, cx: &CallContext, mode: Mode, text: &str) -> Option<Question> {
+        let sandbox = cx.view.get::<dyn Sandbox>().ok();
+        let status = sandbox.as_ref().map(|sandbox| sandbox.status());
+        let Some(status) = status.filter(|status| status.backend.is_some()) else {
+            let why = status.map_or("its plugin is disabled", |status| &status.reason);
+            return Some(Question(
+                format!("There is no sandbox ({why}), so it would run with all your rights."),
+                Vec::new(),
+            ));
+        };
+        if mode == Mode::ReadOnly
+            || (mode == Mode::WorkspaceWrite && status.protects_inside_writable)
+        {
+            return None;
+        }
+        let rules = self.rules(&cx.session);
+        let missing = command::parse(text).and_then(|parts| rule::missing(&rules, &parts));
+        match mode {
+            _ if missing.as_ref().is_some_and(Vec::is_empty) => None,
+            Mode::WorkspaceWrite if rules.contains(&Rule::AcceptWritableGit) => None,
+            Mode::WorkspaceWrite => Some(Question(
+                "This sandbox cannot keep commands from changing .git and .belay.".into(),
+                vec![Rule::AcceptWritableGit],
+            )),
+            _ => Some(Question(
+                "Every command needs approval in this mode.".into(),
+                missing.unwrap_or_default(),
+            )),
+        }
+    }
+
+    fn question(&self, cx: &CallContext, mode: Mode, access: &Access) -> Option<Question> {
+        match access {
+            Access::Read(_) => None,
+            Access::Write { path, .. } => self.write(&cx.session, mode, path),
+            Access::Command {
+                escalate: Some(reason),
+                ..
+            } => Some(Question(
+                format!("It would run outside the sandbox. The model says: {reason}"),
+                Vec::new(),
+            )),
+            Access::Command { command, .. } => self.command(cx, mode, command),
+            Access::Opaque => {
+                let rule = Rule::Tool(cx.call.name.clone());
+                let reason = "belay cannot tell what this tool does.".into();
+                (!self.rules(&cx.session).contains(&rule)).then(|| Question(reason, vec![rule]))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl PreExecute for Policy {
+    async fn pre_execute(&self, cx: &CallContext, access: &[Access]) -> Permission {
+        let mode = self.mode(&cx.session);
+        if mode == Mode::Full {
+            return Permission::Allow;
+        }
+        let questions: Vec<_> = access
+            .iter()
+            .filter_map(|access| self.question(cx, mode, access))
+            .collect();
+        if questions.is_empty() {
+            return Permission::Allow;
+        }
+        let mut reasons: Vec<_> = questions
+            .iter()
+            .map(|question| question.0.as_str())
+            .collect();
+        reasons.dedup();
+        let rules = questions
+            .iter()
+            .flat_map(|question| &question.1)
+            .map(Rule::to_string);
+        // A file's name could otherwise smuggle a second line into the stored rules.
+        let rules = rules.filter(|rule| rule.trim() == rule && !rule.contains(char::is_control));
+        Permission::Ask {
+            reason: reasons.join(" "),
+            rules: rules.collect(),
+        }
+    }
+}
+
+#[async_trait]
+impl Guard for Policy {
+    async fn deny(&self, cx: &CallContext, access: &[Access]) -> Option<Reason> {
+        let (mode, secret) = (self.mode(&cx.session), self.paths(&cx.session));
+        access.iter().find_map(|access| match access {
+            Access::Read(path) if places::forbids(&secret, path) && self.is_spilled(path) => None,
+            Access::Read(path) | Access::Write { path, .. } if places::forbids(&secret, path) => {
+                Some(format!(
+                    "{} may hold credentials, and is closed to you.",
+                    path.display()
+                ))
+            }
+            Access::Read(_) | Access::Command { escalate: None, .. } => None,
+            _ => (mode == Mode::ReadOnly)
+                .then(|| "The session is read-only. Only the user can change that.".into()),
+        })
+    }
+}
+
+impl Confiner for Policy {
+    fn confinement(&self, session: &Session) -> Option<Confinement> {
+        let places = self.places(session);
+        match self.mode(session) {
+            Mode::Full => None,
+            Mode::ReadOnly => Some(Confinement {
+                secret: places.secret.clone(),
+                ..Confinement::default()
+            }),
+            Mode::Ask | Mode::WorkspaceWrite => Some(Confinement::clone(&places)),
+        }
+    }
+}
+
+impl SecretPaths for Policy {
+    fn paths(&self, session: &Session) -> Vec<PathBuf> {
+        match self.mode(session) {
+            Mode::Full => Vec::new(),
+            _ => [&self.places(session).secret[..], &[PROCESSES.into()]].concat(),
+        }
+    }
+}
