@@ -56,6 +56,10 @@ pub fn service<S: Seam + ?Sized>(tree: &Scope) -> Result<Arc<S>> {
     tree.view().get().map_err(failed)
 }
 
+fn root_of(uri: &str) -> Option<PathBuf> {
+    uri::to_path(uri).map(|path| uri::resolve(&path))
+}
+
 pub struct Folders {
     pub setup: Setup,
     list: Vec<Folder>,
@@ -78,8 +82,7 @@ impl Folders {
 
     /// Returns the removed folders, for the caller to close. Only local folders count.
     pub fn change(&mut self, added: &[String], removed: &[String]) -> Vec<Folder> {
-        let paths =
-            |uris: &[String]| Vec::from_iter(uris.iter().filter_map(|uri| uri::to_path(uri)));
+        let paths = |uris: &[String]| Vec::from_iter(uris.iter().filter_map(|uri| root_of(uri)));
         let removed = paths(removed);
         let removed = self
             .list
@@ -103,7 +106,7 @@ impl Folders {
     pub fn named(&mut self, uri: Option<&str>) -> Result<Scope> {
         let folder = match uri {
             Some(uri) => {
-                let root = uri::to_path(uri);
+                let root = root_of(uri);
                 let folder = self
                     .list
                     .iter_mut()
@@ -118,6 +121,21 @@ impl Folders {
                 .ok_or_else(|| failed("no local folder is open; open one in the editor")),
         };
         folder?.tree(&self.setup)
+    }
+
+    /// The tree of the innermost folder that holds a resolved path, or else of the first folder.
+    pub fn containing(&mut self, path: &Path) -> Result<Scope> {
+        let inside = |folder: &&mut Folder| path.starts_with(&folder.root);
+        let holders = self.list.iter_mut().filter(inside);
+        match holders.max_by_key(|folder| folder.root.as_os_str().len()) {
+            Some(folder) => folder.tree(&self.setup),
+            None => self.named(None),
+        }
+    }
+
+    /// The resolved root of each folder, and its tree if that has been built.
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, Option<&Scope>)> {
+        (self.list.iter()).map(|folder| (folder.root.as_path(), folder.tree.as_ref()))
     }
 
     /// The tree whose log holds the session. One folder's trouble does not hide another's sessions.

@@ -1,33 +1,29 @@
 //! The one owner of the server's state. It takes inputs in the client's order, one at a time, and
 //! never waits for the client or for a turn.
 
-use tokio::sync::{mpsc, oneshot};
+use std::path::Path;
+
+use futures::future::BoxFuture;
+use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
-use tower_lsp_server::gen_lsp_types::{
-    CodeActionContext, CodeActionResponse, ExecuteCommandParams,
-};
-use tower_lsp_server::jsonrpc::{Request, Result};
+use tower_lsp_server::Client;
+use tower_lsp_server::jsonrpc::Request;
 
+use crate::announced::Announced;
+use crate::documents::{DocumentEvent, Documents};
 use crate::folders::{Folder, Folders};
+use crate::handle::Handle;
 use crate::outbox::Outbox;
+use crate::publisher::Published;
 use crate::sessions::Sessions;
-use crate::{Ending, Setup, approvals};
+use crate::{Ending, Setup};
 
-pub type Reply<T> = oneshot::Sender<Result<T>>;
+type Job = dyn for<'a> FnOnce(&'a mut Front) -> BoxFuture<'a, ()> + Send;
 
 pub enum Input {
-    Initialize {
-        folders: Vec<String>,
-    },
-    Folders {
-        added: Vec<String>,
-        removed: Vec<String>,
-    },
+    Run(Box<Job>),
     /// Answered through the outbox, which keeps the answer in its place among the events.
     Agent(Request),
-    CodeActions(CodeActionContext, Reply<Vec<CodeActionResponse>>),
-    Command(ExecuteCommandParams, Reply<()>),
-    Shutdown(Reply<()>),
     End,
 }
 
@@ -40,6 +36,12 @@ pub enum Phase {
 
 pub struct Front {
     pub phase: Phase,
+    /// For requests to the client. Await them in a task of their own: an answer may never come.
+    pub client: Client,
+    pub announced: Announced,
+    pub handle: Handle,
+    pub documents: Documents,
+    pub published: Published,
     pub folders: Folders,
     pub sessions: Sessions,
     pub outbox: Outbox,
@@ -48,9 +50,14 @@ pub struct Front {
 }
 
 impl Front {
-    pub fn new(setup: Setup, outbox: Outbox) -> Self {
+    pub fn new(setup: Setup, outbox: Outbox, client: Client, handle: Handle) -> Self {
         Self {
             phase: Phase::New,
+            client,
+            announced: Announced::default(),
+            handle,
+            documents: Documents::default(),
+            published: Published::default(),
             folders: Folders::new(setup),
             sessions: Sessions::new(outbox.clone()),
             outbox,
@@ -65,27 +72,8 @@ impl Front {
                 () = self.sessions.forward() => continue,
             };
             match input {
-                Input::Initialize { folders } => {
-                    self.phase = Phase::Running;
-                    self.folders.start(&folders);
-                }
-                Input::Folders { added, removed } => {
-                    let removed = self.folders.change(&added, &removed);
-                    self.close(removed).await;
-                }
+                Input::Run(job) => job(&mut self).await,
                 Input::Agent(request) => self.agent_method(request).await,
-                Input::CodeActions(context, reply) => {
-                    _ = reply.send(Ok(approvals::actions(&mut self.sessions, &context)));
-                }
-                Input::Command(command, reply) => {
-                    let result = async { self.decide(approvals::decision(command)?).await };
-                    _ = reply.send(result.await);
-                }
-                Input::Shutdown(reply) => {
-                    self.phase = Phase::ShutDown;
-                    self.close_all().await;
-                    _ = reply.send(Ok(()));
-                }
                 Input::End => break,
             }
         }
@@ -96,13 +84,20 @@ impl Front {
         }
     }
 
-    async fn close_all(&mut self) {
+    /// Runs after the mirror has taken a notification in, so on every keystroke.
+    pub fn document_changed(&mut self, path: &Path, event: &DocumentEvent) {
+        if let DocumentEvent::Opened = event {
+            self.publish_again(path);
+        }
+    }
+
+    pub async fn close_all(&mut self) {
         let folders = self.folders.take_all();
         self.close(folders).await;
     }
 
     /// The client hears how each turn ended. Reads end before their store is unloaded.
-    async fn close(&mut self, folders: Vec<Folder>) {
+    pub async fn close(&mut self, folders: Vec<Folder>) {
         futures::future::join_all(folders.iter().map(Folder::stop)).await;
         self.sessions.flush();
         self.reads.close();

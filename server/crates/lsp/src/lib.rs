@@ -4,12 +4,18 @@
 //! directly, and standard methods by way of tower-lsp and `standard`. `front` takes them off, and
 //! is the one owner of all state.
 
+mod actions;
 mod agent;
+mod announced;
 mod approvals;
+mod documents;
 mod folders;
 mod frame;
 mod front;
+mod handle;
 mod outbox;
+mod position;
+mod publisher;
 mod sessions;
 mod standard;
 mod transport;

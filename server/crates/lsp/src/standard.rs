@@ -1,27 +1,17 @@
 //! The standard LSP methods. A handler queues its input before its first `await`, and holds no state.
 
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
 use tower_lsp_server::LanguageServer;
 use tower_lsp_server::gen_lsp_types::*;
-use tower_lsp_server::jsonrpc::{Error, Result};
+use tower_lsp_server::jsonrpc::Result;
 
-use crate::approvals::{APPROVE, REJECT};
-use crate::front::{Input, Reply};
+use crate::actions::COMMANDS;
+use crate::announced::Announced;
+use crate::documents::DocumentEvent;
+use crate::front::Phase;
+use crate::handle::Handle;
 
-pub struct Standard(pub mpsc::UnboundedSender<Input>);
-
-impl Standard {
-    fn tell(&self, input: Input) {
-        _ = self.0.send(input);
-    }
-
-    async fn ask<T>(&self, input: impl FnOnce(Reply<T>) -> Input) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        self.tell(input(reply));
-        answer.await.map_err(|_| Error::internal_error())?
-    }
-}
+pub struct Standard(pub Handle);
 
 fn uris(folders: Vec<WorkspaceFolder>) -> Vec<String> {
     folders.into_iter().map(|folder| folder.uri.0).collect()
@@ -30,6 +20,7 @@ fn uris(folders: Vec<WorkspaceFolder>) -> Vec<String> {
 impl LanguageServer for Standard {
     /// Answers without waiting, so that a client may send its next message straight after.
     async fn initialize(&self, params: InitializeParams) -> Result<InitializeResult> {
+        let announced = Announced::new(&params);
         #[expect(deprecated, reason = "some clients name their folder only here")]
         let folders = match params.workspace_folders_initialize_params.workspace_folders {
             Some(WorkspaceFolders::WorkspaceFolderList(list)) if !list.is_empty() => uris(list),
@@ -38,37 +29,80 @@ impl LanguageServer for Standard {
         let result = json!({
             "serverInfo": {"name": "belay", "version": env!("CARGO_PKG_VERSION")},
             "capabilities": {
+                "positionEncoding": announced.encoding.name(),
+                "textDocumentSync": {"openClose": true, "change": 2, "save": true},
                 "codeActionProvider": true,
-                "executeCommandProvider": {"commands": [APPROVE, REJECT]},
+                "executeCommandProvider": {"commands": Vec::from_iter(COMMANDS.iter().map(|(name, _)| name))},
                 "workspace": {"workspaceFolders": {"supported": true, "changeNotifications": true}},
                 "experimental": {"agent": {"version": belay_protocol::PROTOCOL_VERSION}},
             },
         });
-        self.tell(Input::Initialize { folders });
+        self.0.tell(move |front| {
+            front.phase = Phase::Running;
+            front.announced = announced;
+            front.folders.start(&folders);
+        });
         serde_json::from_value(result).map_err(crate::failed)
     }
 
     async fn shutdown(&self) -> Result<()> {
-        self.ask(Input::Shutdown).await
+        self.0.tell(|front| front.phase = Phase::ShutDown);
+        self.0.run(|front| Box::pin(front.close_all())).await
     }
 
     async fn did_change_workspace_folders(&self, params: DidChangeWorkspaceFoldersParams) {
         let (added, removed) = (uris(params.event.added), uris(params.event.removed));
-        self.tell(Input::Folders { added, removed });
+        let change = self.0.run(move |front| {
+            let removed = front.folders.change(&added, &removed);
+            Box::pin(front.close(removed))
+        });
+        _ = change.await;
+    }
+
+    async fn did_open(&self, params: DidOpenTextDocumentParams) {
+        self.0.tell(|front| {
+            let encoding = front.announced.encoding;
+            if let Some(path) = front.documents.open(params.text_document, encoding) {
+                front.document_changed(&path, &DocumentEvent::Opened);
+            }
+        });
+    }
+
+    async fn did_change(&self, params: DidChangeTextDocumentParams) {
+        self.0.tell(|front| {
+            if let Some((path, splices)) = front.documents.change(params) {
+                front.document_changed(&path, &DocumentEvent::Changed(splices));
+            }
+        });
+    }
+
+    async fn did_save(&self, params: DidSaveTextDocumentParams) {
+        self.0.tell(move |front| {
+            if let Some(document) = front.documents.by_uri(&params.text_document.uri) {
+                front.document_changed(&document.path.clone(), &DocumentEvent::Saved);
+            }
+        });
+    }
+
+    async fn did_close(&self, params: DidCloseTextDocumentParams) {
+        self.0.tell(move |front| {
+            if let Some(path) = front.documents.close(&params.text_document.uri) {
+                front.document_changed(&path, &DocumentEvent::Closed);
+            }
+        });
     }
 
     async fn code_action(
         &self,
         params: CodeActionParams,
     ) -> Result<Option<Vec<CodeActionResponse>>> {
-        self.ask(|reply| Input::CodeActions(params.context, reply))
+        self.0
+            .ask(move |front| Some(front.code_actions(&params)))
             .await
-            .map(Some)
     }
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
-        self.ask(|reply| Input::Command(params, reply))
-            .await
-            .map(|()| None)
+        let result = self.0.run(|front| Box::pin(front.execute(params)));
+        result.await?.map(|()| None)
     }
 }

@@ -16,6 +16,7 @@ use tower_service::Service;
 use crate::Setup;
 use crate::frame::{Frame, Frames};
 use crate::front::{Front, Input};
+use crate::handle::Handle;
 use crate::outbox::Outbox;
 use crate::standard::Standard;
 
@@ -40,8 +41,14 @@ pub async fn serve(
     let (outbox, written) = Outbox::new(output);
     let mut written = written.fuse();
     let (inputs, queue) = mpsc::unbounded_channel();
-    let front = tokio::spawn(Front::new(setup, outbox.clone()).run(queue));
-    let (mut service, socket) = LspService::new(|_| Standard(inputs.clone()));
+    let handle = Handle(inputs.clone());
+    let mut client = None;
+    let (mut service, socket) = LspService::new(|given| {
+        client = Some(given);
+        Standard(handle.clone())
+    });
+    let client = client.expect("the service is built at once");
+    let front = tokio::spawn(Front::new(setup, outbox.clone(), client, handle).run(queue));
     let (mut to_client, mut from_client) = socket.split();
 
     loop {

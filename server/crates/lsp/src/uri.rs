@@ -1,13 +1,28 @@
 //! The one place where a URI becomes a path.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use tower_lsp_server::gen_lsp_types::Uri;
 use url::Url;
 
 /// Nothing for a URI that names no local file, such as `untitled:` or `git:`.
 pub fn to_path(uri: &str) -> Option<PathBuf> {
     let url = Url::parse(uri).ok().filter(|url| url.scheme() == "file")?;
     url.to_file_path().ok()
+}
+
+pub fn from_path(path: &Path) -> Option<Uri> {
+    Url::from_file_path(path).ok().map(|url| Uri(url.into()))
+}
+
+/// Follows links as far as the path exists, since a buffer's file may not.
+pub fn resolve(path: &Path) -> PathBuf {
+    let resolved = path.ancestors().find_map(|known| {
+        let mut resolved = known.canonicalize().ok()?;
+        resolved.extend(path.strip_prefix(known).ok()?);
+        Some(resolved)
+    });
+    resolved.unwrap_or_else(|| path.into())
 }
 
 #[cfg(all(test, unix))]

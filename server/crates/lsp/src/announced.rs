@@ -1,0 +1,40 @@
+//! What the client said about itself in `initialize`.
+
+use serde_json::Value;
+use tower_lsp_server::gen_lsp_types::InitializeParams;
+
+use crate::position::Encoding;
+
+#[derive(Clone, Default)]
+pub struct Announced {
+    /// Such as `helix` or `Neovim`; empty if it gave none.
+    pub name: String,
+    /// It renders events itself, and reloads clean buffers after a tool's result.
+    pub agent: bool,
+    pub encoding: Encoding,
+    capabilities: Value,
+}
+
+impl Announced {
+    pub fn new(params: &InitializeParams) -> Self {
+        let capabilities = serde_json::to_value(&params.capabilities).unwrap_or_default();
+        let offered = capabilities["general"]["positionEncodings"].as_array();
+        let mut offered = offered.into_iter().flatten().filter_map(Value::as_str);
+        let agent = &capabilities["experimental"]["agent"];
+        Self {
+            name: (params.client_info.as_ref()).map_or_else(String::new, |info| info.name.clone()),
+            agent: !matches!(agent, Value::Null | Value::Bool(false)),
+            encoding: offered.find_map(Encoding::named).unwrap_or_default(),
+            capabilities,
+        }
+    }
+
+    /// Whether the capability at a JSON pointer, such as `/window/workDoneProgress`, is `true`.
+    pub fn can(&self, pointer: &str) -> bool {
+        self.capabilities.pointer(pointer) == Some(&Value::Bool(true))
+    }
+
+    pub fn is_helix(&self) -> bool {
+        self.name.eq_ignore_ascii_case("helix")
+    }
+}
