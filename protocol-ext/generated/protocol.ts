@@ -7,6 +7,10 @@ export interface Requests {
   "agent/openSession": { params: SessionRef; result: OpenSessionResult };
   "agent/listSessions": { params: ListSessionsParams; result: ListSessionsResult };
   "agent/readEvents": { params: ReadEventsParams; result: ReadEventsResult };
+  "agent/diff": { params: CallRef; result: DiffResult };
+  "agent/document": { params: CallRef; result: DocumentResult };
+  "agent/keep": { params: HunksParams; result: null };
+  "agent/revert": { params: HunksParams; result: null };
   "agent/decide": { params: DecideParams; result: null };
   "agent/editQueued": { params: EditQueuedParams; result: null };
 }
@@ -15,10 +19,12 @@ export interface ClientNotifications {
   "agent/followUp": { params: MessageParams };
   "agent/steer": { params: MessageParams };
   "agent/inject": { params: MessageParams };
+  "agent/diagnostics": { params: DiagnosticsParams };
   "agent/cancel": { params: SessionRef };
 }
 
 export interface ServerNotifications {
+  "agent/review": { params: ReviewParams };
   "agent/events": { params: EventsParams };
 }
 
@@ -30,6 +36,10 @@ export type ApprovalAsked = { tool: string, title: string,
  * Why the policy asks.
  */
 reason: string, command?: string | null, diff?: string | null, location?: Location | null,
+/**
+ * What the call would write. `agent/diff` gives the texts.
+ */
+writes?: Array<FsWrite>,
 /**
  * The rules that `session` or `always` would store. With none, those mean `once`.
  */
@@ -48,7 +58,11 @@ export type ApprovalRef = { sessionId: SessionId,
 /**
  * The `seq` of the `approval/asked`.
  */
-id: number, };
+id: number,
+/**
+ * For `belay.approve`: `once`, the default, `session` or `always`.
+ */
+decision?: Decision | null, };
 
 /**
  * Streamed text. Deltas that arrive together share one event.
@@ -78,6 +92,12 @@ export type Call = { id: string, name: string,
  * Verbatim, so it need not be JSON.
  */
 arguments: string, };
+
+export type CallRef = { sessionId: SessionId,
+/**
+ * The `seq` of a `tool/call`, an `approval/asked` or a `tool/result`.
+ */
+id: number, };
 
 /**
  * What people see of a result, beside its text.
@@ -110,6 +130,15 @@ message?: string | null, };
 
 export type Decision = "once" | "session" | "always" | "reject" | "withdrawn";
 
+/**
+ * All that other language servers now say about a file.
+ */
+export type DiagnosticsParams = { uri: string, diagnostics: Array<EditorDiagnostic>, };
+
+export type DiffResult = { files: Array<FileDiff>, };
+
+export type DocumentResult = { uri: string, };
+
 export type EditQueuedParams = { sessionId: SessionId,
 /**
  * The `seq` of the `inbox/add`.
@@ -119,6 +148,22 @@ id: number,
  * Without a text, the message is dropped.
  */
 text?: string | null, };
+
+/**
+ * The part of LSP's `Diagnostic` that belay reads.
+ */
+export type EditorDiagnostic = { range: EditorRange,
+/**
+ * From 1, an error and the default, to 4, a hint.
+ */
+severity?: number | null, source?: string | null, message: string, };
+
+/**
+ * Both count from 0.
+ */
+export type EditorPosition = { line: number, character: number, };
+
+export type EditorRange = { start: EditorPosition, end: EditorPosition, };
 
 /**
  * One entry of a session's log.
@@ -131,11 +176,20 @@ time: number,
 /**
  * The event that caused this one.
  */
-parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
+parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "review/keep", "data": ReviewKeep } | { "type": "review/revert", "data": ReviewRevert } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
 
 export type EventsParams = { sessionId: SessionId, events: Array<Event>, };
 
 export type FailureKind = "unreachable" | "transient" | "overflow" | "refused";
+
+/**
+ * Both whole texts, with keys masked. An absent one means no file.
+ */
+export type FileDiff = {
+/**
+ * Absolute.
+ */
+path: string, before?: string | null, after?: string | null, };
 
 export type Finish = "stop" | "max-tokens" | "cancelled";
 
@@ -154,6 +208,50 @@ export type HookAction = "deny" | "rewrite" | "retry" | "continue" | "stop";
  * A hook denied, rewrote or retried something.
  */
 export type HookDecision = { hook: string, plugin: string, action: HookAction, reason: string, };
+
+/**
+ * Adjoining lines that the agent changed, and that the user has neither kept nor reverted.
+ */
+export type Hunk = {
+/**
+ * Holds while the user edits. A further change by the agent to these lines makes a new one.
+ */
+id: string,
+/**
+ * Counts from 1. Lines that were only removed stood above this one.
+ */
+startLine: number,
+/**
+ * 0 if lines were only removed.
+ */
+lineCount: number,
+/**
+ * What stood here before the agent's first change, with keys masked.
+ */
+oldText: string,
+/**
+ * What the agent said in that step, or else what the user had asked.
+ */
+reason: string, kind: HunkKind,
+/**
+ * The user has changed these lines since, so a revert leaves them.
+ */
+edited: boolean, sessionId: SessionId,
+/**
+ * The number in the `turn/start` of the latest change.
+ */
+turn: number, };
+
+export type HunkKind = "lines" | "file-created" | "file-deleted";
+
+/**
+ * Some hunks of a file (`uri`, `hunks`), all of them (`uri`), or a turn (`sessionId`, `turn`).
+ */
+export type HunksParams = { uri?: string | null, hunks?: Array<string> | null, sessionId?: SessionId | null, turn?: number | null,
+/**
+ * From the user. The model reads it after a revert.
+ */
+reason?: string | null, };
 
 /**
  * Acknowledges a message: from here on it survives a crash.
@@ -264,6 +362,33 @@ hash: string, bytes: number,
  * The version of the dialect's encoder.
  */
 encoder: number, };
+
+/**
+ * The user accepted changes to a file.
+ */
+export type ReviewKeep = { path: string,
+/**
+ * The ids of the hunks, and of the earlier ones that they absorbed.
+ */
+hunks: Array<string>, reason?: string | null, };
+
+/**
+ * All of a file's hunks, from the top. None means that nothing is left to review there.
+ */
+export type ReviewParams = { uri: string,
+/**
+ * The version of the open document that the lines refer to; absent for the disk's text.
+ */
+version?: number | null, hunks: Array<Hunk>, };
+
+/**
+ * The user took back changes to a file. It follows the `fs/write` that did so.
+ */
+export type ReviewRevert = { path: string,
+/**
+ * The ids of the hunks, and of the earlier ones that they absorbed.
+ */
+hunks: Array<string>, reason?: string | null, };
 
 /**
  * Where a request goes, and with which parameters.

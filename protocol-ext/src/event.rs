@@ -139,6 +139,8 @@ bodies! {
     "tool/output" => ToolOutput,
     "fs/write" => FsWrite,
     "tool/result" => ToolResult,
+    "review/keep" => ReviewKeep,
+    "review/revert" => ReviewRevert,
     "hook/decision" => HookDecision,
     "surface/replace" => SurfaceReplace,
     "notice" => Notice,

@@ -14,12 +14,14 @@ mod generate;
 mod inbox;
 mod methods;
 mod model;
+mod review;
 mod tool;
 
 pub use event::*;
 pub use inbox::*;
 pub use methods::*;
 pub use model::*;
+pub use review::*;
 pub use tool::*;
 
 /// The version that `initialize` announces under `capabilities.experimental.agent`.

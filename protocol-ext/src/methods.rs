@@ -92,6 +92,9 @@ wire! {
         pub session_id: SessionId,
         /// The `seq` of the `approval/asked`.
         pub id: Seq,
+        /// For `belay.approve`: `once`, the default, `session` or `always`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub decision: Option<Decision>,
     }
 
     #[serde(rename_all = "camelCase")]
@@ -138,6 +141,10 @@ methods! {
         OPEN_SESSION = "agent/openSession": SessionRef => OpenSessionResult,
         LIST_SESSIONS = "agent/listSessions": ListSessionsParams => ListSessionsResult,
         READ_EVENTS = "agent/readEvents": ReadEventsParams => ReadEventsResult,
+        DIFF = "agent/diff": CallRef => DiffResult,
+        DOCUMENT = "agent/document": CallRef => DocumentResult,
+        KEEP = "agent/keep": HunksParams => (),
+        REVERT = "agent/revert": HunksParams => (),
         DECIDE = "agent/decide": DecideParams => (),
         EDIT_QUEUED = "agent/editQueued": EditQueuedParams => (),
     }
@@ -145,9 +152,11 @@ methods! {
         FOLLOW_UP = "agent/followUp": MessageParams,
         STEER = "agent/steer": MessageParams,
         INJECT = "agent/inject": MessageParams,
+        DIAGNOSTICS = "agent/diagnostics": DiagnosticsParams,
         CANCEL = "agent/cancel": SessionRef,
     }
     ServerNotifications {
+        REVIEW = "agent/review": ReviewParams,
         EVENTS = "agent/events": EventsParams,
     }
 }

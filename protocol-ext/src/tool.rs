@@ -78,6 +78,9 @@ wire! {
         pub diff: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub location: Option<Location>,
+        /// What the call would write. `agent/diff` gives the texts.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub writes: Vec<FsWrite>,
         /// The rules that `session` or `always` would store. With none, those mean `once`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub rules: Vec<String>,

@@ -28,7 +28,8 @@ pub fn actions(sessions: &mut Sessions, context: &CodeActionContext) -> Vec<Code
             let subject = one_line(asked.command.as_ref().unwrap_or(&asked.title));
             let argument = json!(ApprovalRef {
                 session_id: session_id.clone(),
-                id
+                id,
+                decision: None
             });
             // Enter picks the first action, so that is the harmless one.
             for (verb, command) in [("Reject", REJECT), ("Approve", APPROVE)] {
@@ -81,7 +82,7 @@ pub fn decision(params: ExecuteCommandParams) -> Result<DecideParams> {
                 "`{name}` takes {{sessionId, id}}; run it as a code action"
             ))
         })?;
-    let ApprovalRef { session_id, id } = parse(argument)?;
+    let ApprovalRef { session_id, id, .. } = parse(argument)?;
     Ok(DecideParams {
         session_id,
         id,
