@@ -65,10 +65,11 @@ pub fn workspace_root(given: Option<&Path>) -> Result<PathBuf> {
     }
     // A repository of dotfiles must not put the whole home folder within the agent's reach.
     let home = env::home_dir().and_then(|home| fs::canonicalize(home).ok());
+    let marks = |path: PathBuf| path.exists() && !belay_seams::is_placeholder(&path);
     let project = folder
         .ancestors()
         .take_while(|ancestor| Some(*ancestor) != home.as_deref())
-        .find(|ancestor| ancestor.join(".git").exists() || ancestor.join(".belay").is_dir());
+        .find(|ancestor| marks(ancestor.join(".git")) || marks(ancestor.join(".belay/")));
     Ok(project.unwrap_or(&folder).to_owned())
 }
 

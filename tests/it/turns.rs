@@ -62,6 +62,7 @@ fn a_refused_key_is_one_line() {
         .with_model(&model)
         .with_env("BELAY_API_KEY", key);
     fails_and_resumes(&world, "BELAY_API_KEY");
+    assert!(!world.run(&["log", "last", "--json"]).ok().contains(key));
     assert_eq!(
         model.request(1).headers["authorization"],
         format!("Bearer {key}")

@@ -90,7 +90,8 @@ impl Scope {
     /// Makes `specs` under `config` this scope's plugins, or fails and changes nothing.
     ///
     /// Plugins that are new or reconfigured mount at once, with all that depend on them. The
-    /// returned future ends when the plugins they replace have drained and been undone.
+    /// returned future ends when the plugins they replace have drained and been undone;
+    /// dropping it undoes them at once.
     pub fn apply(
         &self,
         specs: Vec<Spec>,

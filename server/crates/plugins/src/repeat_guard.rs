@@ -1,12 +1,13 @@
 //! Reminds a model that keeps making the same calls for the same results, and then ends its turn.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
 use belay_protocol::{Body, Event, InboxAdd, InboxKind, UserMessage};
 use belay_seams::*;
+use rustc_hash::FxHasher;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +49,7 @@ impl Plugin for RepeatGuard {
 /// and forth counts too.
 #[derive(Default)]
 struct Repeats {
-    step: DefaultHasher,
+    step: FxHasher,
     recent: VecDeque<u64>,
     in_a_row: u32,
 }
@@ -64,7 +65,7 @@ impl Fold for Repeats {
                     .iter()
                     .for_each(|call| (&call.name, &call.arguments).hash(&mut self.step));
             }
-            Body::ToolResult(result) => blake3::hash(result.text.as_bytes()).hash(&mut self.step),
+            Body::ToolResult(result) => result.text.hash(&mut self.step),
             Body::StepEnd(_) => {
                 let step = std::mem::take(&mut self.step).finish();
                 self.in_a_row = if self.recent.contains(&step) {
