@@ -22,6 +22,9 @@ mod transport;
 mod uri;
 
 pub use folders::Setup;
+// For the fuzz target.
+#[doc(hidden)]
+pub use frame::{Frame, Frames};
 pub use transport::{Ending, serve};
 
 use tower_lsp_server::jsonrpc::{Error, ErrorCode};

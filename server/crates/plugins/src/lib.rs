@@ -30,6 +30,10 @@ mod workspace;
 use belay_kernel::Spec;
 use belay_seams::Workspace;
 
+// For the fuzz targets.
+#[doc(hidden)]
+pub use {chat::Chat, model::http::decode as decode_stream};
+
 /// The base bundle: what every profile starts from.
 pub fn bundle(workspace: Workspace) -> Vec<Spec> {
     vec![

@@ -11,7 +11,7 @@ use belay_protocol::FailureKind::{Refused, Transient, Unreachable};
 use belay_seams::{Answer, Decoder, Deltas, ModelError};
 use belay_session::RequestBody;
 use bytes::Bytes;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use http_body::{Frame, SizeHint};
 use reqwest::{Response, Url, header};
 
@@ -79,7 +79,15 @@ impl Client {
         if !response.status().is_success() || no_stream {
             return Err(refusal(response).await);
         }
-        decode(response, decoder, deltas).await
+        let mut body = reqwest::Body::from(response);
+        let pieces =
+            stream::poll_fn(move |cx| http_body::Body::poll_frame(Pin::new(&mut body), cx)).map(
+                |frame| match frame {
+                    Ok(frame) => Ok(frame.into_data().unwrap_or_default()),
+                    Err(error) => Err(std::io::Error::other(root_cause(&error))),
+                },
+            );
+        decode(pieces, decoder, deltas).await
     }
 }
 
@@ -123,27 +131,23 @@ async fn refusal(mut response: Response) -> ModelError {
     }
 }
 
-async fn decode(
-    response: Response,
+/// Builds an answer from the bytes of an event stream, however they are split.
+pub async fn decode(
+    pieces: impl Stream<Item = std::io::Result<Bytes>>,
     mut decoder: Box<dyn Decoder>,
     deltas: Deltas<'_>,
 ) -> Result<Answer, ModelError> {
     let (received, event_start) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let mut body = reqwest::Body::from(response);
-    let bytes = stream::poll_fn(move |cx| http_body::Body::poll_frame(Pin::new(&mut body), cx))
-        .map(|frame| {
-            let data = frame
-                .map_err(|e| std::io::Error::other(root_cause(&e)))?
-                .into_data()
-                .unwrap_or_default();
-            let total = received.fetch_add(data.len(), Relaxed);
-            match total > MAX_STREAM_BYTES || total - event_start.load(Relaxed) > MAX_EVENT_BYTES {
-                true => Err(std::io::Error::other(
-                    "it is over the limit of 16 MB an event or 256 MB in all",
-                )),
-                false => Ok(data),
-            }
-        });
+    let bytes = pieces.map(|data| {
+        let data = data?;
+        let total = received.fetch_add(data.len(), Relaxed);
+        match total > MAX_STREAM_BYTES || total - event_start.load(Relaxed) > MAX_EVENT_BYTES {
+            true => Err(std::io::Error::other(
+                "it is over the limit of 16 MB an event or 256 MB in all",
+            )),
+            false => Ok(data),
+        }
+    });
     // The parser drops a last event that lacks its blank line.
     let bytes = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     let mut events = pin!(sse_stream::SseByteStream::new(bytes));

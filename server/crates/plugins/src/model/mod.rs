@@ -1,6 +1,6 @@
 //! Reaches a model over HTTP, in whichever dialect the route names.
 
-mod http;
+pub mod http;
 
 use std::sync::Arc;
 
