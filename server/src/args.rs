@@ -94,6 +94,21 @@ pub enum Command {
         #[arg(long, value_name = "RULE")]
         remove: Option<String>,
     },
+    /// Show this workspace's .belay/config.toml, and trust that exact content
+    Trust {
+        /// Take the trust back
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Check the config, the model's settings, the sandbox and the log
+    Doctor {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        /// Also contact the model's server
+        #[arg(long)]
+        online: bool,
+    },
     /// Print the plugin tree, who provides each service, and where each value came from
     Config {
         /// Print one JSON object

@@ -3,6 +3,7 @@
 mod args;
 mod config;
 mod demo;
+mod doctor;
 mod exit;
 mod inspect;
 mod profile;
@@ -10,6 +11,7 @@ mod render;
 mod rules;
 mod run;
 mod stdio;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,7 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         return Ok(exit::USAGE.into());
     };
     let headless = Profile::Headless;
+    let workspace = || profile::workspace(profile::workspace_root(options.directory.as_deref())?);
     match command {
         Command::Worker => Ok(belay_plugins::subprocess::worker::main()),
         Command::Run(run) => with_tree(options, headless, async |scope| {
@@ -60,6 +63,11 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Rules { remove } => with_tree(options, headless, async |scope| {
             rules::rules(&scope.view(), remove.as_deref())
         }),
+        Command::Trust { revoke: true } => trust::revoke(&workspace()?),
+        Command::Trust { revoke: false } => block_on(trust::trust(workspace()?, options)),
+        Command::Doctor { json, online } => {
+            block_on(doctor::doctor(workspace()?, options, json, online))
+        }
         Command::Config { json } => with_tree(options, headless, async |scope| {
             config::show(scope, options.preset.as_deref(), json)
         }),

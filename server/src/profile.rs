@@ -1,6 +1,8 @@
 //! From a folder and the command line to a mounted tree: which plugins, under which layers of config.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs, io};
 
 use anyhow::Result;
@@ -10,6 +12,7 @@ use belay_seams::Workspace;
 
 use crate::args::Options;
 use crate::exit::usage;
+use crate::trust::{Content, Found, WorkspaceTrust};
 
 const VARIABLES: [(&str, &str); 4] = [
     ("BELAY_BASE_URL", "model.base_url"),
@@ -39,13 +42,32 @@ impl Profile {
 
 /// Mounts the tree of the workspace at `root`, which is canonical. It needs a Tokio runtime.
 pub fn load(root: PathBuf, profile: Profile, options: &Options) -> Result<Scope> {
+    let workspace = workspace(root)?;
+    let found = Found::read(&workspace);
+    let config = layers(&workspace, found.trusted(), options)?;
+    mount(workspace, profile, options, found, config)
+}
+
+pub fn workspace(root: PathBuf) -> Result<Workspace> {
     let (config_dir, data_dir) = folders()?;
-    let config = layers(&config_dir.join("config.toml"), options)?;
-    let plugins = profile.plugins(Workspace {
+    Ok(Workspace {
         root,
         config_dir,
         data_dir,
-    });
+    })
+}
+
+/// The second half of [`load`], for a `config` of the caller's own.
+pub fn mount(
+    workspace: Workspace,
+    profile: Profile,
+    options: &Options,
+    found: Found,
+    config: Config,
+) -> Result<Scope> {
+    let mut plugins = profile.plugins(workspace);
+    let (options, found) = (options.clone(), Arc::new(found.into()));
+    plugins.push(WorkspaceTrust { options, found }.into());
     let scope = Scope::default();
     // A new scope has nothing to drain.
     drop(scope.apply(plugins, config)?);
@@ -85,24 +107,43 @@ fn folders() -> Result<(PathBuf, PathBuf)> {
     }
 }
 
-fn layers(user_file: &Path, options: &Options) -> Result<Config> {
+/// The text of a config file.
+pub fn text_of<'a>(file: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
+    // `decode` follows a byte order mark, such as that of PowerShell's UTF-16.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed || text.contains('\0') {
+        let file = file.display();
+        return Err(usage(format!("{file} is not UTF-8; save it as UTF-8")));
+    }
+    Ok(text)
+}
+
+pub fn layers(
+    workspace: &Workspace,
+    trusted: Option<&Content>,
+    options: &Options,
+) -> Result<Config> {
     let mut config = Config::default();
+    let user_file = &workspace.config_dir.join("config.toml");
     match fs::read(user_file) {
-        Ok(bytes) => {
-            // `decode` follows a byte order mark, such as that of PowerShell's UTF-16.
-            let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-            if malformed || text.contains('\0') {
-                let file = user_file.display();
-                return Err(usage(format!("{file} is not UTF-8; save it as UTF-8")));
-            }
-            config.merge_toml("user", user_file, &text)?;
-        }
+        Ok(bytes) => config.merge_toml("user", user_file, &text_of(user_file, &bytes)?)?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => {
             let file = user_file.display();
             return Err(usage(format!("cannot read {file}: {error}")));
         }
     }
+    if let Some(Content { path, bytes, .. }) = trusted {
+        config.merge_toml("workspace", path, &text_of(path, bytes)?)?;
+    }
+    add_environment(&mut config)?;
+    for assignment in &options.set {
+        config.assign("--set", assignment)?;
+    }
+    Ok(config)
+}
+
+pub fn add_environment(config: &mut Config) -> Result<()> {
     for (variable, key) in VARIABLES {
         let value = env::var_os(variable).unwrap_or_default().into_string();
         let value = value.map_err(|_| usage(format!("{variable} is not UTF-8")))?;
@@ -116,8 +157,5 @@ fn layers(user_file: &Path, options: &Options) -> Result<Config> {
             config.set(key, value.into(), origin);
         }
     }
-    for assignment in &options.set {
-        config.assign("--set", assignment)?;
-    }
-    Ok(config)
+    Ok(())
 }

@@ -188,6 +188,13 @@ impl Lsp {
         });
     }
 
+    /// `kill -9`, and then hears what had been written.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+        self.wait();
+    }
+
     pub fn close_input(&mut self) {
         self.child.stdin = None;
     }

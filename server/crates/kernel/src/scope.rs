@@ -123,6 +123,12 @@ impl Scope {
         })
     }
 
+    /// [`apply`](Self::apply) with the same plugins, so that only those whose config changes reload.
+    pub fn reconfigure(&self, config: Config) -> Result<impl Future<Output = ()> + use<>> {
+        let specs = self.0.current.lock().specs.clone();
+        self.apply(specs, config)
+    }
+
     /// Unloads every plugin of this scope.
     pub async fn clear(&self) {
         if let Ok(drained) = self.apply(Vec::new(), Config::default()) {

@@ -15,6 +15,7 @@ type Run = for<'a> fn(&'a mut Front, ExecuteCommandParams) -> BoxFuture<'a, Resu
 pub const COMMANDS: &[(&str, Run)] = &[
     (approvals::APPROVE, |front, params| Box::pin(async { front.decide(approvals::decision(params)?).await })),
     (approvals::REJECT, |front, params| Box::pin(async { front.decide(approvals::decision(params)?).await })),
+    (crate::trust::TRUST, |front, params| Box::pin(async { front.trust(params) })),
 ];
 
 impl Front {
@@ -26,6 +27,7 @@ impl Front {
             return actions;
         }
         actions.extend(approvals::actions(&mut self.sessions, &params.context));
+        actions.extend(self.trust_action(&params.text_document.uri));
 
         actions
     }

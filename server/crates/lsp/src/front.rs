@@ -66,6 +66,7 @@ impl Front {
     }
 
     pub async fn run(mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> Ending {
+        let mut offered = Vec::new();
         loop {
             let input = tokio::select! {
                 input = inputs.recv() => input.unwrap_or(Input::End),
@@ -76,6 +77,7 @@ impl Front {
                 Input::Agent(request) => self.agent_method(request).await,
                 Input::End => break,
             }
+            self.offer_trust(&mut offered);
         }
         self.close_all().await;
         match self.phase {

@@ -19,6 +19,7 @@ mod publisher;
 mod sessions;
 mod standard;
 mod transport;
+mod trust;
 mod uri;
 
 pub use folders::Setup;

@@ -42,6 +42,10 @@ impl MemoryStore {
 }
 
 impl Store for MemoryStore {
+    fn check(&self) -> StoreResult<String> {
+        Ok("in memory, so it ends with the process".into())
+    }
+
     fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)> {
         let mut logs = self.logs.lock();
         let id = SessionId(format!("{:08}", logs.len() + 1));

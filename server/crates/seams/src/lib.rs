@@ -11,6 +11,7 @@ macro_rules! seam {
 
 mod agent;
 mod changes;
+mod checkup;
 mod command;
 mod credentials;
 mod fs;
@@ -21,12 +22,14 @@ mod sandbox;
 mod session;
 mod store;
 mod tool;
+mod trust;
 mod workspace;
 
 pub use agent::*;
 pub use async_trait::async_trait;
 pub use belay_session::{Draft, codes};
 pub use changes::*;
+pub use checkup::*;
 pub use command::*;
 pub use credentials::*;
 pub use fs::*;
@@ -38,4 +41,5 @@ pub use session::*;
 pub use store::*;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::*;
+pub use trust::*;
 pub use workspace::*;

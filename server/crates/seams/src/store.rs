@@ -42,6 +42,8 @@ pub trait Store: Send + Sync {
     /// Keeps a file version under its [`hash`](crate::hash), once.
     fn put_blob(&self, bytes: &[u8]) -> StoreResult<String>;
     fn blob(&self, hash: &str) -> StoreResult<Option<Vec<u8>>>;
+    /// Reads all that is stored, however long that takes, and describes it if it is whole.
+    fn check(&self) -> StoreResult<String>;
 }
 
 pub trait Writer: Send + Sync {

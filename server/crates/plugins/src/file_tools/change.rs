@@ -141,6 +141,7 @@ pub async fn recover(view: &View, call: &OpenCall) -> Option<Verdict> {
     let fs = view.get::<dyn FileSystem>().ok()?;
     let (mut untouched, mut done) = (true, true);
     for write in standing_writes(&call.writes) {
+        fs.tidy(write.path.as_ref()).await;
         let content = fs.read(write.path.as_ref(), MAX_FILE).await.ok()?;
         let now = content.as_deref().map(hash);
         untouched &= now == write.before;

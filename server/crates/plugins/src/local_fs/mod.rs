@@ -82,6 +82,11 @@ impl FileSystem for Disk {
         Ok(Written::default())
     }
 
+    async fn tidy(&self, path: &Path) {
+        let path = path.to_owned();
+        _ = blocking(move || write::tidy(&path).map_err(at(&path))).await;
+    }
+
     async fn grep(&self, query: GrepQuery) -> FsResult<Found<Match>> {
         until_dropped(move |stop| search::grep(&query, stop)).await
     }

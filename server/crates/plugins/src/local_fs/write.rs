@@ -67,6 +67,24 @@ pub fn rename(from: &Path, to: &Path, expected: &str) -> FsResult<()> {
     Ok(())
 }
 
+/// Removes the temporary files of `path` that a crash left.
+pub fn tidy(path: &Path) -> io::Result<()> {
+    let entry = Entry::find(path, false)?;
+    let prefix = temp_prefix(&entry);
+    for sibling in path.parent().unwrap_or(path).read_dir()? {
+        let name = sibling?.file_name();
+        if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            fs::unlinkat(&entry.folder, &name, AtFlags::empty())?;
+        }
+    }
+    Ok(())
+}
+
+/// It tells whose a temporary file is, whatever the length of that file's name.
+fn temp_prefix(entry: &Entry) -> String {
+    format!(".belay-{}-", &hash(entry.name.as_encoded_bytes())[..12])
+}
+
 fn open_expected(entry: &Entry, path: &Path, access: OFlags, expected: &str) -> FsResult<File> {
     let (file, size) = match entry.open(access).map_err(at(path)) {
         Err(FsError::NotFound(path)) => return Err(FsError::Changed(path)),
@@ -116,7 +134,7 @@ struct Temp<'a> {
 
 impl<'a> Temp<'a> {
     fn new(beside: &'a Entry<'a>, like: Option<&File>, bytes: &[u8]) -> io::Result<Self> {
-        let name = format!(".belay-{:016x}.tmp", fastrand::u64(..));
+        let name = format!("{}{:08x}.tmp", temp_prefix(beside), fastrand::u32(..));
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if like.is_some() { 0o600 } else { 0o666 });
         let mut file = File::from(fs::openat(&beside.folder, &name, flags, mode)?);

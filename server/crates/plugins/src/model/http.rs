@@ -91,6 +91,16 @@ impl Client {
     }
 }
 
+/// The status that a GET is answered with.
+pub async fn status_of(url: Url, headers: Vec<(&'static str, String)>) -> Result<u16, String> {
+    let mut request = build(&url)?.get(url).timeout(CONNECT_TIMEOUT);
+    for (name, value) in headers {
+        request = request.header(name, value);
+    }
+    let response = request.send().await.map_err(|error| root_cause(&error))?;
+    Ok(response.status().as_u16())
+}
+
 fn build(url: &Url) -> Result<reqwest::Client, String> {
     #[expect(
         deprecated,

@@ -1,5 +1,6 @@
 //! Reaches a model over HTTP, in whichever dialect the route names.
 
+mod checkup;
 pub mod http;
 
 use std::sync::Arc;
@@ -56,11 +57,13 @@ impl Plugin for HttpModel {
             .api_key
             .iter()
             .for_each(|key| credentials.protect(&key.0));
-        cx.provide::<dyn Model>(Arc::new(Endpoint {
+        let endpoint = Arc::new(Endpoint {
             credentials,
             config,
             client: http::Client::default(),
-        }));
+        });
+        cx.provide::<dyn Model>(endpoint.clone());
+        cx.add::<dyn Checkup>(Self::ID, endpoint);
         Ok(())
     }
 }

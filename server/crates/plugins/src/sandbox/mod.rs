@@ -13,8 +13,8 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use belay_kernel::{Mount, Plugin, Result, seams};
-use belay_seams::{Confinement, Enclosure, Sandbox, SandboxStatus, Workspace};
+use belay_kernel::{Mount, Plugin, Result, View, seams};
+use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -47,11 +47,13 @@ impl Plugin for Sandboxes {
     type Config = Config;
 
     fn mount(&self, cx: &mut Mount, config: Config) -> Result<()> {
-        cx.provide::<dyn Sandbox>(Arc::new(Platform {
+        let platform = Arc::new(Platform {
             choice: config.backend,
             workspace: cx.need()?,
             probed: OnceLock::new(),
-        }));
+        });
+        cx.provide::<dyn Sandbox>(platform.clone());
+        cx.add::<dyn Checkup>(Self::ID, platform);
         Ok(())
     }
 }
@@ -128,6 +130,25 @@ impl Sandbox for Platform {
                 status.reason
             ))),
         }
+    }
+}
+
+#[async_trait]
+impl Checkup for Platform {
+    async fn examine(&self, _: &View, _: bool) -> Finding {
+        let status = self.status();
+        let (health, text) = match (status.backend, status.protects_inside_writable) {
+            (Some(name), true) => (Health::Ok, format!("{name} confines commands")),
+            (Some(name), false) => (
+                Health::Warning,
+                format!("{name} confines commands, but cannot protect .git and .belay"),
+            ),
+            (None, _) => (
+                Health::Warning,
+                "none, so each command needs an approval".into(),
+            ),
+        };
+        health.because(format!("{text} ({})", status.reason))
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 
 use super::rows::Packer;
@@ -55,6 +56,7 @@ impl Db {
             private().open(&path)?;
         }
         let sql = Connection::open(&path)?;
+        checkpoint_on_close(&sql, false)?;
         sql.busy_timeout(Duration::from_secs(30))?;
         match sql.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 if sql.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| {
@@ -75,6 +77,7 @@ impl Db {
         )?;
         sql.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
         let wal = Arc::new(File::open(dir.join(format!("{FILE}-wal")))?);
+        checkpoint_on_close(&sql, true)?;
         opening.unlock()?;
         Ok(Self {
             sql,
@@ -82,6 +85,32 @@ impl Db {
             wal,
         })
     }
+
+    pub fn check(&self) -> Result<(), Failure> {
+        let first: String = self
+            .sql
+            .query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+        match first.as_str() {
+            "ok" => Ok(()),
+            _ => Err(Failure::Damaged(
+                first.lines().last().unwrap_or_default().into(),
+            )),
+        }
+    }
+}
+
+/// Closing copies the write-ahead log into the database. One that is refused or has failed is spared that.
+pub fn checkpoint_on_close(sql: &Connection, wanted: bool) -> rusqlite::Result<bool> {
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !wanted)
+}
+
+/// Whether `dir` could be made, found out without making it.
+pub fn can_create(dir: &Path) -> io::Result<()> {
+    let nearest = dir.ancestors().find(|it| it.exists()).unwrap_or(dir);
+    Ok(rustix::fs::access(
+        nearest.join("."),
+        rustix::fs::Access::WRITE_OK,
+    )?)
 }
 
 fn private() -> std::fs::OpenOptions {

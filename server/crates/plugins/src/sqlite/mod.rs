@@ -7,9 +7,9 @@ use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
+use belay_kernel::{Mount, NoConfig, Plugin, Result, View, seams};
 use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
-use belay_seams::{Clock, Store, StoreError, StoreResult, Workspace, Writer};
+use belay_seams::*;
 use parking_lot::Mutex;
 use rusqlite::{OptionalExtension, TransactionBehavior, params};
 
@@ -30,7 +30,9 @@ impl Plugin for SqliteStore {
             clock: cx.need()?,
             db: Mutex::default(),
         };
-        cx.provide::<dyn Store>(Arc::new(Log(Arc::new(shared))));
+        let log = Arc::new(Log(Arc::new(shared)));
+        cx.provide::<dyn Store>(log.clone());
+        cx.add::<dyn Checkup>(Self::ID, log);
         Ok(())
     }
 }
@@ -54,6 +56,9 @@ impl Shared {
             Some(db) => work(db),
             None => Db::open(&self.dir).and_then(|db| work(slot.insert(db))),
         };
+        if let (Err(_), Some(db)) = (&result, &*slot) {
+            _ = db::checkpoint_on_close(&db.sql, false);
+        }
         result.map_err(|failure| self.explain(failure))
     }
 
@@ -184,6 +189,36 @@ impl Store for Log {
             return Ok(None);
         };
         self.0.query(|db| rows::blob(&db.sql, hash))
+    }
+
+    fn check(&self) -> StoreResult<String> {
+        let file = self.0.dir.join(db::FILE);
+        if !file.exists() {
+            db::can_create(&self.0.dir).map_err(|error| self.0.explain(error))?;
+            return Ok(format!("the first session will create {}", file.display()));
+        }
+        self.0.with(|db| db.check())?;
+        let (sessions, mut events) = (self.list()?, 0);
+        for session in &sessions {
+            self.scan(&session.id, 0, &mut |_| {
+                events += 1;
+                true
+            })?;
+        }
+        let (file, sessions) = (file.display(), sessions.len());
+        Ok(format!(
+            "{file} is whole (sessions: {sessions}, events: {events})"
+        ))
+    }
+}
+
+#[async_trait]
+impl Checkup for Log {
+    async fn examine(&self, _: &View, _: bool) -> Finding {
+        match self.check() {
+            Ok(text) => Health::Ok.because(text),
+            Err(error) => Health::Broken.because(error),
+        }
     }
 }
 

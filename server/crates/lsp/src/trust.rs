@@ -1,0 +1,80 @@
+//! Asks for trust in a workspace's config without taking the user's keys: a message, a diagnostic on
+//! the file, and a code action there.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use belay_seams::{Trust, Untrusted};
+use serde_json::{Value, json};
+use tower_lsp_server::gen_lsp_types::*;
+use tower_lsp_server::jsonrpc::{Error, Result};
+
+use crate::actions::action;
+use crate::folders::service;
+use crate::front::Front;
+use crate::{failed, uri};
+
+pub const TRUST: &str = "belay.trust";
+
+impl Front {
+    fn untrusted(&self) -> impl Iterator<Item = (Arc<dyn Trust>, Untrusted)> {
+        self.folders.iter().filter_map(|(_, tree)| {
+            let trust = service::<dyn Trust>(tree?).ok()?;
+            trust.untrusted().map(|offer| (trust, offer))
+        })
+    }
+
+    /// Tells the client what differs from what it was `told`. Unless something does, it touches no file.
+    pub fn offer_trust(&mut self, told: &mut Vec<Untrusted>) {
+        let offers = Vec::from_iter(self.untrusted().map(|(_, offer)| offer));
+        if offers == *told {
+            return;
+        }
+        let mut diagnostics = BTreeMap::new();
+        for offer in &offers {
+            if !told.contains(offer) {
+                let message = format!("belay: {}", offer.message);
+                self.outbox
+                    .notify("window/showMessage", json!({"type": 2, "message": message}));
+            }
+            let range =
+                json!({"start": {"line": 0, "character": 0}, "end": {"line": 1, "character": 0}});
+            let diagnostic =
+                json!({"range": range, "severity": 2, "source": "belay", "message": offer.message});
+            diagnostics.insert(
+                uri::resolve(&offer.file),
+                Vec::from_iter(serde_json::from_value(diagnostic)),
+            );
+        }
+        self.publish_all("trust", diagnostics);
+        *told = offers;
+    }
+
+    /// Only in the file itself, where the user sees what they trust.
+    pub fn trust_action(&self, document: &Uri) -> Option<CodeActionResponse> {
+        let path = || Some(uri::resolve(&uri::to_path(&document.0)?));
+        let (_, offer) = self
+            .untrusted()
+            .find(|(_, it)| Some(uri::resolve(&it.file)) == path())?;
+        let argument = json!({"file": offer.file.to_str()?, "hash": offer.hash?});
+        Some(action("Trust this config", TRUST, vec![argument]))
+    }
+
+    pub fn trust(&self, command: ExecuteCommandParams) -> Result<()> {
+        let argument: Value = command
+            .arguments
+            .into_iter()
+            .flatten()
+            .next()
+            .unwrap_or_default();
+        let file = argument["file"].as_str().map(Path::new);
+        let offer = self.untrusted().find(|(_, it)| Some(&*it.file) == file);
+        let (Some((trust, _)), Some(hash)) = (offer, argument["hash"].as_str()) else {
+            return Err(Error::invalid_params(format!(
+                "`{TRUST}` takes the {{file, hash}} of an untrusted config; run it as a code action in that file"
+            )));
+        };
+        trust.trust(hash).map_err(failed)
+    }
+}
