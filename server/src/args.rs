@@ -86,6 +86,8 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         step: u64,
     },
+    /// Set an editor up for belay: shows the change, then asks
+    Setup(Setup),
     /// Run commands for belay, which starts this itself
     Worker,
     /// List what was allowed for always in this workspace, or take a rule back
@@ -130,6 +132,28 @@ pub struct Run {
     /// Answer every approval [default: ask on a terminal, else none]
     #[arg(long, value_name = "WHICH")]
     pub approve: Option<Approve>,
+}
+
+#[derive(clap::Args)]
+pub struct Setup {
+    #[command(subcommand)]
+    pub editor: Editor,
+    /// Make the change without asking
+    #[arg(long, short, global = true)]
+    pub yes: bool,
+    /// Take the setup back, and keep your own edits
+    #[arg(long, global = true)]
+    pub undo: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Editor {
+    /// Attach belay to your languages, beside their servers, and bind keys
+    Helix {
+        /// Attach it to this language too, besides the common ones and those you have set up
+        #[arg(long = "language", value_name = "NAME", conflicts_with = "undo")]
+        languages: Vec<String>,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]

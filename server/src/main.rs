@@ -10,6 +10,7 @@ mod profile;
 mod render;
 mod rules;
 mod run;
+mod setup;
 mod stdio;
 mod trust;
 
@@ -47,6 +48,7 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Run(run) => with_tree(options, headless, async |scope| {
             run::run(scope, run, options).await
         }),
+        Command::Setup(setup) => block_on(setup::setup(setup)),
         Command::Demo => block_on(demo::demo()),
         Command::DemoAgent(run) => with_tree(options, Profile::Demo, async |scope| {
             run::run(scope, run, options).await

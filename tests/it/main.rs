@@ -18,6 +18,7 @@ mod sandbox;
 mod scheduler;
 mod search;
 mod secrets;
+mod setup;
 mod shell;
 mod store;
 mod subprocess;

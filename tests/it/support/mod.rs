@@ -14,6 +14,7 @@ mod process;
 mod reply;
 mod request;
 pub mod rig;
+pub mod terminal;
 mod world;
 
 use std::path::PathBuf;
