@@ -98,7 +98,10 @@ impl TomlFile {
             return;
         };
         let removed = holder.remove(key);
-        let suffix = removed.as_ref().and_then(Item::as_value).map(|it| raw(it.decor().suffix()));
+        let suffix = removed
+            .as_ref()
+            .and_then(Item::as_value)
+            .map(|it| raw(it.decor().suffix()));
         if let (Some(" "), Some(last)) = (suffix, last_value(holder))
             && raw(last.decor().suffix()).is_empty()
         {
