@@ -112,6 +112,10 @@ wire! {
         pub session_id: SessionId,
         pub events: Vec<std::sync::Arc<Event>>,
     }
+
+    pub struct SaveDocumentParams {
+        pub uri: String,
+    }
 }
 
 macro_rules! methods {
@@ -154,6 +158,9 @@ methods! {
         INJECT = "agent/inject": MessageParams,
         DIAGNOSTICS = "agent/diagnostics": DiagnosticsParams,
         CANCEL = "agent/cancel": SessionRef,
+    }
+    ServerRequests {
+        SAVE_DOCUMENT = "agent/saveDocument": SaveDocumentParams => (),
     }
     ServerNotifications {
         REVIEW = "agent/review": ReviewParams,

@@ -7,6 +7,7 @@ use std::{env, fs, io};
 
 use anyhow::Result;
 use belay_kernel::{Config, Origin, Scope, Spec};
+use belay_plugins::documents::{Buffers, DocumentsPlugin};
 use belay_plugins::scripted::Scripted;
 use belay_seams::Workspace;
 
@@ -21,9 +22,9 @@ const VARIABLES: [(&str, &str); 4] = [
     ("BELAY_API", "model.api"),
 ];
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Profile {
-    Editor,
+    Editor(Arc<Buffers>),
     Headless,
     /// Headless, with the scripted model in place of the real one.
     Demo,
@@ -36,8 +37,20 @@ impl Profile {
             plugins.retain(|plugin| plugin.id != "model");
             plugins.push(Scripted.into());
         }
+        // Every profile knows this plugin, as they all read the same config file.
+        let buffers = match self {
+            Self::Editor(buffers) => Some(buffers),
+            _ => None,
+        };
+        plugins.push(DocumentsPlugin(buffers).into());
         plugins
     }
+}
+
+/// The one set of buffers that an editor's folders share.
+pub fn buffers() -> Result<Arc<Buffers>> {
+    let folder = folders()?.1.join("buffers");
+    Ok(Buffers::new(belay_plugins::local_fs::read_now, folder))
 }
 
 /// Mounts the tree of the workspace at `root`, which is canonical. It needs a Tokio runtime.
@@ -63,8 +76,12 @@ pub fn mount(
     profile: Profile,
     options: &Options,
     found: Found,
-    config: Config,
+    mut config: Config,
 ) -> Result<Scope> {
+    if !matches!(profile, Profile::Editor(_)) {
+        let (layer, place) = ("profile", None);
+        config.set("documents.enabled", false.into(), Origin { layer, place });
+    }
     let mut plugins = profile.plugins(workspace);
     let (options, found) = (options.clone(), Arc::new(found.into()));
     plugins.push(WorkspaceTrust { options, found }.into());

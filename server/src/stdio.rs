@@ -12,12 +12,14 @@ use crate::exit;
 use crate::profile::{self, Profile};
 
 pub fn serve(options: Options) -> Result<ExitCode> {
+    let buffers = profile::buffers()?;
     let setup = Setup {
+        buffers: buffers.clone(),
         default_root: profile::workspace_root(options.directory.as_deref())?,
         default_preset: options.preset.clone(),
         build: Box::new(move |root: &Path| {
             profile::workspace_root(Some(root))
-                .and_then(|root| profile::load(root, Profile::Editor, &options))
+                .and_then(|root| profile::load(root, Profile::Editor(buffers.clone()), &options))
                 .map_err(|error| format!("{error:#}"))
         }),
     };

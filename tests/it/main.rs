@@ -1,6 +1,8 @@
 //! belay as its users meet it, a module per topic. One binary, so that it links once.
 
 mod adapter;
+mod buffer_race;
+mod buffers;
 mod cli;
 mod config;
 mod demo;

@@ -111,6 +111,16 @@ impl Lsp {
         found.unwrap()
     }
 
+    /// The message with this place in [`Self::heard`], once it has come.
+    #[track_caller]
+    pub fn nth(&mut self, index: usize) -> Value {
+        while self.heard.len() <= index {
+            let message = self.incoming.recv_timeout(DEADLINE);
+            self.heard.push(message.expect("another message comes"));
+        }
+        self.heard[index].clone()
+    }
+
     #[track_caller]
     pub fn response(&mut self, id: u64) -> Value {
         self.find("response", |m| {

@@ -8,6 +8,7 @@
 //! assert!(world.results()[0].text.contains("hello"));
 //! ```
 
+pub mod editor;
 pub mod lsp;
 mod model;
 mod process;

@@ -16,6 +16,7 @@ pub const COMMANDS: &[(&str, Run)] = &[
     (approvals::APPROVE, |front, params| Box::pin(async { front.decide(approvals::decision(params)?).await })),
     (approvals::REJECT, |front, params| Box::pin(async { front.decide(approvals::decision(params)?).await })),
     (crate::trust::TRUST, |front, params| Box::pin(async { front.trust(params) })),
+    (crate::buffers::MERGE, |front, params| Box::pin(front.merge_from_disk(params))),
 ];
 
 impl Front {
@@ -28,6 +29,7 @@ impl Front {
         }
         actions.extend(approvals::actions(&mut self.sessions, &params.context));
         actions.extend(self.trust_action(&params.text_document.uri));
+        actions.extend(self.merge_action(params));
 
         actions
     }

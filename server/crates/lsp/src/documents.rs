@@ -114,17 +114,20 @@ impl Documents {
         Some(path)
     }
 
+    /// Gives each splice, and the text after each.
     pub fn change(
         &mut self,
         params: DidChangeTextDocumentParams,
-    ) -> Option<(PathBuf, Vec<Splice>)> {
+    ) -> Option<(PathBuf, Vec<Splice>, Vec<Rope>)> {
         let name = params.text_document.text_document_identifier.uri.0;
         let document = self.by_uri.get_mut(&name)?;
         document.version = params.text_document.version;
         let changes = params.content_changes.into_iter();
-        let splices = changes.map(|change| document.apply(change)).collect();
+        let (splices, texts) = changes
+            .map(|change| (document.apply(change), document.text.clone()))
+            .unzip();
         self.by_path.insert(document.path.clone(), name);
-        Some((document.path.clone(), splices))
+        Some((document.path.clone(), splices, texts))
     }
 
     pub fn close(&mut self, uri: &Uri) -> Option<PathBuf> {

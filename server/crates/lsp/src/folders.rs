@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use belay_kernel::{Scope, Seam};
 use belay_protocol::SessionId;
-use belay_seams::{Agents, Store, StoreError};
+use belay_seams::{Agents, Documents, Store, StoreError};
 use tower_lsp_server::jsonrpc::{Error, Result};
 
 use crate::{failed, uri};
@@ -18,6 +18,8 @@ pub struct Setup {
     pub default_root: PathBuf,
     /// The preset of a new session that names none.
     pub default_preset: Option<String>,
+    /// Takes the editor's buffers, for every tree.
+    pub buffers: Arc<dyn Documents>,
     /// Builds the tree of a workspace root, or says what is wrong with its configuration.
     pub build: Box<Build>,
 }

@@ -88,12 +88,14 @@ impl Front {
 
     /// Runs after the mirror has taken a notification in, so on every keystroke.
     pub fn document_changed(&mut self, path: &Path, event: &DocumentEvent) {
+        self.mark_stale(path);
         if let DocumentEvent::Opened = event {
             self.publish_again(path);
         }
     }
 
     pub async fn close_all(&mut self) {
+        self.folders.setup.buffers.detach();
         let folders = self.folders.take_all();
         self.close(folders).await;
     }

@@ -8,6 +8,7 @@ mod actions;
 mod agent;
 mod announced;
 mod approvals;
+mod buffers;
 mod documents;
 mod folders;
 mod frame;

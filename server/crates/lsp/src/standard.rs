@@ -63,6 +63,7 @@ impl LanguageServer for Standard {
         self.0.tell(|front| {
             let encoding = front.announced.encoding;
             if let Some(path) = front.documents.open(params.text_document, encoding) {
+                front.report_buffer(&path);
                 front.document_changed(&path, &DocumentEvent::Opened);
             }
         });
@@ -70,7 +71,8 @@ impl LanguageServer for Standard {
 
     async fn did_change(&self, params: DidChangeTextDocumentParams) {
         self.0.tell(|front| {
-            if let Some((path, splices)) = front.documents.change(params) {
+            if let Some((path, splices, texts)) = front.documents.change(params) {
+                front.folders.setup.buffers.changed(&path, &texts);
                 front.document_changed(&path, &DocumentEvent::Changed(splices));
             }
         });
@@ -79,6 +81,7 @@ impl LanguageServer for Standard {
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
         self.0.tell(move |front| {
             if let Some(document) = front.documents.by_uri(&params.text_document.uri) {
+                front.folders.setup.buffers.saved(&document.path);
                 front.document_changed(&document.path.clone(), &DocumentEvent::Saved);
             }
         });
@@ -87,6 +90,7 @@ impl LanguageServer for Standard {
     async fn did_close(&self, params: DidCloseTextDocumentParams) {
         self.0.tell(move |front| {
             if let Some(path) = front.documents.close(&params.text_document.uri) {
+                front.report_buffer(&path);
                 front.document_changed(&path, &DocumentEvent::Closed);
             }
         });

@@ -4,6 +4,7 @@
 //! overtake each other, stalls behind slow handlers and outlives its input.
 
 use std::io::{BufReader, Read, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::FusedFuture;
@@ -42,6 +43,7 @@ pub async fn serve(
     let mut written = written.fuse();
     let (inputs, queue) = mpsc::unbounded_channel();
     let handle = Handle(inputs.clone());
+    setup.buffers.attach(Arc::new(handle.clone()));
     let mut client = None;
     let (mut service, socket) = LspService::new(|given| {
         client = Some(given);

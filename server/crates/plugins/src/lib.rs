@@ -1,6 +1,7 @@
 //! The built-in plugins, one folder or file each. They meet only through `belay_seams`.
 
 pub mod changes;
+pub mod documents;
 pub mod file_tools;
 pub mod local_fs;
 pub mod memory_store;

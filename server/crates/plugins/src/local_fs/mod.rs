@@ -96,6 +96,24 @@ impl FileSystem for Disk {
     }
 }
 
+/// As [`FileSystem::read`] up to [`MAX_FILE`], on the caller's thread.
+pub fn read_now(path: &Path) -> FsResult<Option<Vec<u8>>> {
+    let read =
+        open(path).and_then(|(file, size)| read_all(&file, size, MAX_FILE).map_err(at(path)));
+    match read {
+        Err(FsError::NotFound(_)) => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+/// A regular file and its size.
+fn open(path: &Path) -> FsResult<(File, u64)> {
+    // Merely opening a device or a pipe can have an effect, so its kind is looked at first.
+    let kind = path.symlink_metadata().map_err(at(path))?;
+    path::regular(&kind).map_err(at(path))?;
+    path::open(path).map_err(at(path))
+}
+
 /// Names the file in an error.
 fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> FsError {
     move |error| match error.into() {
@@ -124,10 +142,7 @@ async fn with_file<T: Send + 'static>(
     path: &Path,
     read: impl FnOnce(File, u64) -> io::Result<T> + Send + 'static,
 ) -> FsResult<T> {
-    // Merely opening a device or a pipe can have an effect, so its kind is looked at first.
-    let kind = path.symlink_metadata().map_err(at(path))?;
-    path::regular(&kind).map_err(at(path))?;
-    let (file, size) = path::open(path).map_err(at(path))?;
+    let (file, size) = open(path)?;
     if size <= SMALL {
         return read(file, size).map_err(at(path));
     }
