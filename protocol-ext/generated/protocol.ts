@@ -23,6 +23,10 @@ export interface ClientNotifications {
   "agent/cancel": { params: SessionRef };
 }
 
+export interface ServerRequests {
+  "agent/saveDocument": { params: SaveDocumentParams; result: null };
+}
+
 export interface ServerNotifications {
   "agent/review": { params: ReviewParams };
   "agent/events": { params: EventsParams };
@@ -402,6 +406,8 @@ api: string, model: string,
  * More top-level fields of the request body.
  */
 params?: { [key in string]: JsonValue }, };
+
+export type SaveDocumentParams = { uri: string, };
 
 /**
  * The name of a session, unique in its workspace.
