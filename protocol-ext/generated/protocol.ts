@@ -99,7 +99,7 @@ arguments: string, };
 
 export type CallRef = { sessionId: SessionId,
 /**
- * The `seq` of a `tool/call`, an `approval/asked` or a `tool/result`.
+ * The `seq` of a `tool/call`, or of its `approval/asked`, `fs/write` or `tool/result`.
  */
 id: number, };
 
@@ -241,6 +241,10 @@ reason: string, kind: HunkKind,
  * The user has changed these lines since, so a revert leaves them.
  */
 edited: boolean, sessionId: SessionId,
+/**
+ * The `fs/write` of the latest change, for `agent/diff`.
+ */
+seq: number,
 /**
  * The number in the `turn/start` of the latest change.
  */

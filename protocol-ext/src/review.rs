@@ -20,6 +20,8 @@ wire! {
         /// The user has changed these lines since, so a revert leaves them.
         pub edited: bool,
         pub session_id: SessionId,
+        /// The `fs/write` of the latest change, for `agent/diff`.
+        pub seq: Seq,
         /// The number in the `turn/start` of the latest change.
         pub turn: u64,
     }
@@ -75,7 +77,7 @@ wire! {
     #[serde(rename_all = "camelCase")]
     pub struct CallRef {
         pub session_id: SessionId,
-        /// The `seq` of a `tool/call`, an `approval/asked` or a `tool/result`.
+        /// The `seq` of a `tool/call`, or of its `approval/asked`, `fs/write` or `tool/result`.
         pub id: Seq,
     }
 

@@ -16,6 +16,7 @@ mod neovim;
 mod permissions;
 mod protocol;
 mod real_model;
+mod review;
 mod sandbox;
 mod scheduler;
 mod search;

@@ -179,7 +179,7 @@ fn approvals_are_decided_by_code_action_or_by_request() {
         let offered = actions(&mut lsp, json!({"diagnostics": []}));
         let title = offered[0]["title"].as_str().unwrap();
         assert!(
-            title.starts_with("belay: Reject write: ") && title.ends_with(r"two\u{202e}ways"),
+            title.starts_with("belay: Show diff of write: ") && title.ends_with(r"two\u{202e}ways"),
             "{title}"
         );
 
@@ -246,9 +246,9 @@ fn bad_calls_get_errors_and_bad_notifications_are_shown() {
         ("agent/nope", json!({}), -32601, "method"),
         (
             "workspace/executeCommand",
-            json!({"command": "belay.approve"}),
+            json!({"command": "belay.revert"}),
             -32602,
-            "sessionId",
+            "PATH and LINE",
         ),
     ] {
         let refusal = lsp.refusal(method, params);

@@ -7,16 +7,28 @@ use tower_lsp_server::jsonrpc::{Error, Result};
 
 use crate::approvals;
 use crate::front::Front;
+use crate::review::decide::{KEEP, REVERT, Verdict};
 
 /// Nothing else happens while it runs, so it must not wait for the client or for a turn.
 type Run = for<'a> fn(&'a mut Front, ExecuteCommandParams) -> BoxFuture<'a, Result<()>>;
 
 #[rustfmt::skip]
 pub const COMMANDS: &[(&str, Run)] = &[
-    (approvals::APPROVE, |front, params| Box::pin(async { front.decide(approvals::decision(params)?).await })),
-    (approvals::REJECT, |front, params| Box::pin(async { front.decide(approvals::decision(params)?).await })),
+    (approvals::APPROVE, |front, params| Box::pin(front.approval_command(params))),
+    (approvals::REJECT, |front, params| Box::pin(front.approval_command(params))),
     (crate::trust::TRUST, |front, params| Box::pin(async { front.trust(params) })),
     (crate::buffers::MERGE, |front, params| Box::pin(front.merge_from_disk(params))),
+];
+
+/// The rest of a command, which runs while the front goes on, and so may wait for the client.
+pub type Aside = BoxFuture<'static, Result<()>>;
+type Begin = fn(&mut Front, ExecuteCommandParams) -> Result<Aside>;
+
+#[rustfmt::skip]
+pub const COMMANDS_ASIDE: &[(&str, Begin)] = &[
+    (KEEP, |front, params| front.review_command(Verdict::Keep, params)),
+    (REVERT, |front, params| front.review_command(Verdict::Revert, params)),
+    (crate::results::SHOW_DIFF, Front::show_diff),
 ];
 
 impl Front {
@@ -27,18 +39,24 @@ impl Front {
         if params.context.only.iter().flatten().next().is_some() {
             return actions;
         }
-        actions.extend(approvals::actions(&mut self.sessions, &params.context));
+        actions.extend(self.approval_actions());
+        actions.extend(self.review_actions(params));
+        actions.extend(self.finding_actions(params));
         actions.extend(self.trust_action(&params.text_document.uri));
         actions.extend(self.merge_action(params));
 
         actions
     }
 
-    pub async fn execute(&mut self, params: ExecuteCommandParams) -> Result<()> {
+    pub async fn execute(&mut self, params: ExecuteCommandParams) -> Result<Aside> {
         let name = &params.command;
+        if let Some((_, begin)) = COMMANDS_ASIDE.iter().find(|(known, _)| known == name) {
+            return begin(self, params);
+        }
         let (_, run) = (COMMANDS.iter().find(|(known, _)| known == name))
             .ok_or_else(|| Error::invalid_params(format!("there is no command `{name}`")))?;
-        run(self, params).await
+        run(self, params).await?;
+        Ok(Box::pin(async { Ok(()) }))
     }
 }
 

@@ -49,6 +49,10 @@ impl Front {
             method::STEER => self.send(InboxKind::Steer, parse(params)?).await?,
             method::INJECT => self.send(InboxKind::Inject, parse(params)?).await?,
             method::CANCEL => self.cancel(parse(params)?)?,
+            method::DIFF | method::DOCUMENT | method::KEEP | method::REVERT => {
+                return self.review_method(name, id, params);
+            }
+            method::DIAGNOSTICS => self.take_diagnostics(parse(params)?),
             method::DECIDE => self.decide(parse(params)?).await?,
             method::EDIT_QUEUED => self.edit_queued(parse(params)?).await?,
             _ => return refuse(ErrorCode::MethodNotFound, "there is no such method"),

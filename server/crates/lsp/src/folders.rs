@@ -140,6 +140,28 @@ impl Folders {
         (self.list.iter()).map(|folder| (folder.root.as_path(), folder.tree.as_ref()))
     }
 
+    /// The roots and trees that may know of a file: those around it, and those in use. With no file,
+    /// all. A folder whose configuration is bad is left out.
+    pub fn concerned(&mut self, path: Option<&Path>) -> Vec<(PathBuf, Scope)> {
+        let around = |root: &Path| path.is_none_or(|path| path.starts_with(root));
+        let folders = self
+            .list
+            .iter_mut()
+            .filter(|it| it.tree.is_some() || around(&it.root));
+        folders
+            .filter_map(|it| Some((it.root.clone(), it.tree(&self.setup).ok()?)))
+            .collect()
+    }
+
+    /// The file that a command's argument names: a URI, or a path from a workspace folder.
+    pub fn locate(&self, name: &str) -> Result<PathBuf> {
+        let mut within = self.list.iter().map(|folder| folder.root.join(name));
+        let path = uri::to_path(name).or_else(|| within.clone().find(|path| path.exists()));
+        let path = path.or_else(|| within.next());
+        let path = path.ok_or_else(|| failed("no local folder is open; open one in the editor"))?;
+        Ok(uri::resolve(&path))
+    }
+
     /// The tree whose log holds the session. One folder's trouble does not hide another's sessions.
     pub fn holding(&mut self, id: &SessionId) -> Result<Scope> {
         let mut trouble = None;

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use belay_protocol::{Body, Event, SessionId};
 use futures::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
@@ -42,6 +43,9 @@ pub struct Front {
     pub handle: Handle,
     pub documents: Documents,
     pub published: Published,
+    pub marks: crate::review::Marks,
+    pub findings: crate::findings::Findings,
+    pub attention: crate::approvals::Attention,
     pub folders: Folders,
     pub sessions: Sessions,
     pub outbox: Outbox,
@@ -55,11 +59,14 @@ impl Front {
             phase: Phase::New,
             client,
             announced: Announced::default(),
-            handle,
+            handle: handle.clone(),
             documents: Documents::default(),
             published: Published::default(),
+            marks: Default::default(),
+            findings: Default::default(),
+            attention: Default::default(),
             folders: Folders::new(setup),
-            sessions: Sessions::new(outbox.clone()),
+            sessions: Sessions::new(outbox.clone(), handle),
             outbox,
             reads: TaskTracker::new(),
         }
@@ -91,6 +98,19 @@ impl Front {
         self.mark_stale(path);
         if let DocumentEvent::Opened = event {
             self.publish_again(path);
+        }
+        self.review_document(path, event);
+        self.move_findings(path, event);
+        self.attend(path, event);
+    }
+
+    /// Runs for each event but streamed text, ahead of whatever the client sends on hearing of it.
+    pub fn event_logged(&mut self, session: &SessionId, event: &Event) {
+        self.review_event(session, event);
+        match event.body {
+            Body::TurnStart(_) => _ = self.watch_findings(session),
+            Body::ApprovalAsked(_) | Body::ApprovalDecided(_) => self.draw_approvals(),
+            _ => {}
         }
     }
 

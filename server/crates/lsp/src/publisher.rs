@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tower_lsp_server::gen_lsp_types::{Diagnostic, Uri};
+use tower_lsp_server::gen_lsp_types::{Diagnostic, DiagnosticSeverity, Position, Range, Uri};
 
 use crate::front::Front;
 
@@ -19,6 +19,32 @@ struct File {
 }
 
 impl Front {
+    /// A diagnostic on whole lines, from 0; on one line if the range is empty.
+    pub fn diagnostic(
+        &self,
+        path: &Path,
+        lines: std::ops::Range<u32>,
+        severity: DiagnosticSeverity,
+        message: String,
+    ) -> Diagnostic {
+        let last = lines.end.saturating_sub(1).max(lines.start);
+        // LSP takes a column past a line's end for that end.
+        let mut range = Range::new(
+            Position::new(lines.start, 0),
+            Position::new(last, i32::MAX as u32),
+        );
+        if let Some(document) = self.documents.get(path) {
+            range = document.range(document.chars(range));
+        }
+        Diagnostic {
+            range,
+            severity: Some(severity),
+            source: Some("belay".into()),
+            message: message.into(),
+            ..Diagnostic::default()
+        }
+    }
+
     /// Replaces what one source says about a file, open or not. Only a difference is sent.
     pub fn publish(&mut self, source: &'static str, path: &Path, diagnostics: Vec<Diagnostic>) {
         let known = self.published.0.get(path);

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Poll;
 
-use belay_protocol::{Event, EventsParams, Seq, SessionId, method};
+use belay_protocol::{Body, Event, EventsParams, Seq, SessionId, method};
 use belay_seams::{Agent, Events};
 use tokio::sync::mpsc::error::TryRecvError;
 
+use crate::handle::Handle;
 use crate::outbox::Outbox;
 
 pub struct Subscription {
@@ -21,13 +22,15 @@ pub struct Subscription {
 pub struct Sessions {
     open: BTreeMap<SessionId, Subscription>,
     outbox: Outbox,
+    handle: Handle,
 }
 
 impl Sessions {
-    pub fn new(outbox: Outbox) -> Self {
+    pub fn new(outbox: Outbox, handle: Handle) -> Self {
         Self {
             open: BTreeMap::new(),
             outbox,
+            handle,
         }
     }
 
@@ -81,6 +84,13 @@ impl Sessions {
             if let Some(last) = open.batch.last() {
                 open.last_seq = last.seq;
                 let (session_id, events) = (id.clone(), std::mem::take(&mut open.batch));
+                for event in &events {
+                    if !matches!(event.body, Body::AssistantChunk(_) | Body::ToolOutput(_)) {
+                        let (id, event) = (id.clone(), event.clone());
+                        self.handle
+                            .tell(move |front| front.event_logged(&id, &event));
+                    }
+                }
                 self.outbox
                     .notify(method::EVENTS, EventsParams { session_id, events });
             }

@@ -5,7 +5,7 @@ use tower_lsp_server::LanguageServer;
 use tower_lsp_server::gen_lsp_types::*;
 use tower_lsp_server::jsonrpc::Result;
 
-use crate::actions::COMMANDS;
+use crate::actions::{COMMANDS, COMMANDS_ASIDE};
 use crate::announced::Announced;
 use crate::documents::DocumentEvent;
 use crate::front::Phase;
@@ -32,7 +32,9 @@ impl LanguageServer for Standard {
                 "positionEncoding": announced.encoding.name(),
                 "textDocumentSync": {"openClose": true, "change": 2, "save": true},
                 "codeActionProvider": true,
-                "executeCommandProvider": {"commands": Vec::from_iter(COMMANDS.iter().map(|(name, _)| name))},
+                "hoverProvider": true,
+                "codeLensProvider": {},
+                "executeCommandProvider": {"commands": Vec::from_iter(COMMANDS.iter().map(|it| it.0).chain(COMMANDS_ASIDE.iter().map(|it| it.0)))},
                 "workspace": {"workspaceFolders": {"supported": true, "changeNotifications": true}},
                 "experimental": {"agent": {"version": belay_protocol::PROTOCOL_VERSION}},
             },
@@ -43,6 +45,14 @@ impl LanguageServer for Standard {
             front.folders.start(&folders);
         });
         serde_json::from_value(result).map_err(crate::failed)
+    }
+
+    async fn initialized(&self, _: InitializedParams) {
+        self.0.tell(|front| {
+            if front.announced.agent {
+                front.find_marks(None);
+            }
+        });
     }
 
     async fn shutdown(&self) -> Result<()> {
@@ -100,13 +110,31 @@ impl LanguageServer for Standard {
         &self,
         params: CodeActionParams,
     ) -> Result<Option<Vec<CodeActionResponse>>> {
+        let uri = params.text_document.uri.clone();
         self.0
-            .ask(move |front| Some(front.code_actions(&params)))
+            .with_marks(uri, move |front| Some(front.code_actions(&params)))
+            .await
+    }
+
+    async fn hover(&self, params: HoverParams) -> Result<Option<Hover>> {
+        let at = params.text_document_position_params;
+        let uri = at.text_document.uri.clone();
+        self.0
+            .with_marks(uri, move |front| front.review_hover(&at))
+            .await
+    }
+
+    async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
+        let uri = params.text_document.uri;
+        self.0
+            .with_marks(uri.clone(), move |front| Some(front.review_lenses(&uri)))
             .await
     }
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
         let result = self.0.run(|front| Box::pin(front.execute(params)));
-        result.await?.map(|()| None)
+        // A request that the client cancels is dropped, and a write must not stop half-way.
+        let rest = tokio::spawn(result.await??);
+        rest.await.map_err(crate::failed)?.map(|()| None)
     }
 }

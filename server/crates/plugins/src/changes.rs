@@ -37,7 +37,7 @@ impl Changes for LoggedChanges {
             if change.before == change.after {
                 return Ok(Applied { change, note: None });
             }
-            let record = record(path, keep(by, &change.before)?, keep(by, &change.after)?);
+            let record = change.stored(&*store(by)?)?;
             let write = async {
                 let expected = record.before.as_deref();
                 match &change.after {
@@ -68,8 +68,8 @@ impl Changes for LoggedChanges {
             );
             return Err(ToolError::new(CONFLICT, message));
         }
-        let hash = keep(by, &fs.read(from, MAX_FILE).await?)?
-            .ok_or_else(|| FsError::NotFound(from.into()))?;
+        let content = fs.read(from, MAX_FILE).await?;
+        let hash = store(by)?.put_blob(&content.ok_or_else(|| FsError::NotFound(from.into()))?)?;
         let records = [
             record(to, None, Some(hash.clone())),
             record(from, Some(hash.clone()), None),
@@ -106,10 +106,8 @@ fn rebase(planned: &Change, current: Option<Vec<u8>>) -> Result<Change, ToolErro
     })
 }
 
-/// Stores a version, and gives its hash.
-fn keep(by: Author, version: &Option<Vec<u8>>) -> Result<Option<String>, ToolError> {
-    let store = by.view.get::<dyn Store>().map_err(ToolError::failed)?;
-    Ok(version.as_ref().map(|it| store.put_blob(it)).transpose()?)
+fn store(by: Author) -> Result<Arc<dyn Store>, ToolError> {
+    by.view.get().map_err(ToolError::failed)
 }
 
 fn record(path: &Path, before: Option<String>, after: Option<String>) -> FsWrite {

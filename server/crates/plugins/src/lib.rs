@@ -17,12 +17,14 @@ mod approvals;
 mod bash;
 mod chat;
 mod credentials;
+mod diagnostics;
 mod model;
 mod presets;
 mod prompt;
 mod provider_error;
 mod repeat_guard;
 mod retry;
+mod review;
 mod sandbox;
 mod sqlite;
 mod tools;
@@ -57,6 +59,8 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         bash::Bash.into(),
         local_fs::LocalFs.into(),
         changes::LoggedChanges.into(),
+        review::ReviewPlugin.into(),
+        diagnostics::DiagnosticsPlugin.into(),
         file_tools::FileTools.into(),
         search_tools::SearchTools.into(),
     ]

@@ -1,11 +1,11 @@
 //! A store that keeps sessions in memory, for runs that must leave nothing on disk.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
 use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
-use belay_seams::{Store, StoreError, StoreResult, Writer, hash};
+use belay_seams::{FileRecord, Store, StoreError, StoreResult, Writer, file_of, hash};
 use parking_lot::Mutex;
 
 /// Clones share their content, which so outlives the tree that the plugin is mounted in.
@@ -13,6 +13,13 @@ use parking_lot::Mutex;
 pub struct MemoryStore {
     logs: Arc<Mutex<Vec<Arc<Log>>>>,
     blobs: Arc<Mutex<HashMap<String, Vec<u8>>>>,
+    index: Arc<Mutex<Index>>,
+}
+
+#[derive(Default)]
+struct Index {
+    records: u64,
+    unreviewed: BTreeMap<String, Vec<FileRecord>>,
 }
 
 impl Plugin for MemoryStore {
@@ -32,7 +39,7 @@ struct Log {
     writer: Mutex<Weak<LogWriter>>,
 }
 
-struct LogWriter(Arc<Log>);
+struct LogWriter(Arc<Log>, Arc<Mutex<Index>>);
 
 impl MemoryStore {
     fn log(&self, id: &SessionId) -> StoreResult<Arc<Log>> {
@@ -64,7 +71,7 @@ impl Store for MemoryStore {
         if holder.strong_count() > 0 {
             return Err(StoreError::Locked(id.clone()));
         }
-        let writer = Arc::new(LogWriter(log.clone()));
+        let writer = Arc::new(LogWriter(log.clone(), self.index.clone()));
         *holder = Arc::downgrade(&writer);
         Ok(writer)
     }
@@ -107,6 +114,28 @@ impl Store for MemoryStore {
         // The lock is taken for each event, so that `each` may use the store.
         let events = (after as usize..).map_while(|at| log.events.lock().get(at).cloned());
         events.map(Arc::unwrap_or_clone).all(each);
+        Ok(())
+    }
+
+    fn unreviewed(&self, path: &str) -> StoreResult<Vec<FileRecord>> {
+        Ok(self
+            .index
+            .lock()
+            .unreviewed
+            .get(path)
+            .cloned()
+            .unwrap_or_default())
+    }
+
+    fn unreviewed_files(&self) -> StoreResult<Vec<String>> {
+        Ok(self.index.lock().unreviewed.keys().cloned().collect())
+    }
+
+    fn reviewed(&self, path: &str, order: u64) -> StoreResult<()> {
+        self.index.lock().unreviewed.retain(|file, records| {
+            records.retain(|record| file != path || record.order > order);
+            !records.is_empty()
+        });
         Ok(())
     }
 
@@ -157,6 +186,23 @@ impl Writer for LogWriter {
             )));
         }
         log.extend_from_slice(events);
+        let mut index = self.1.lock();
+        for (path, seq) in events
+            .iter()
+            .filter_map(|it| Some((file_of(&it.body)?, it.seq)))
+        {
+            index.records += 1;
+            let (order, session) = (index.records, self.0.id.clone());
+            index
+                .unreviewed
+                .entry(path.into())
+                .or_default()
+                .push(FileRecord {
+                    order,
+                    session,
+                    seq,
+                });
+        }
         Ok(())
     }
 

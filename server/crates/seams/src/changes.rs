@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use belay_kernel::View;
 use belay_protocol::{FsWrite, Seq};
 
-use crate::{Session, ToolError};
+use crate::{Session, Store, StoreResult, ToolError};
 
 seam!(dyn Changes => "changes");
 
@@ -18,6 +18,19 @@ pub struct Change {
     pub path: PathBuf,
     pub before: Option<Vec<u8>>,
     pub after: Option<Vec<u8>>,
+}
+
+impl Change {
+    /// Keeps both versions, and names them for the log.
+    pub fn stored(&self, store: &dyn Store) -> StoreResult<FsWrite> {
+        let keep = |side: &Option<Vec<u8>>| side.as_ref().map(|it| store.put_blob(it)).transpose();
+        let path = self.path.to_string_lossy().into_owned();
+        Ok(FsWrite {
+            path,
+            before: keep(&self.before)?,
+            after: keep(&self.after)?,
+        })
+    }
 }
 
 pub struct Applied {

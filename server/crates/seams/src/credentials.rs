@@ -15,6 +15,8 @@ pub trait Credentials: Send + Sync {
 pub trait Redactor: Send + Sync {
     /// Masks every key in an event that is about to be logged.
     fn redact(&self, body: &mut belay_protocol::Body);
+    /// Masks every key in text that is about to be shown.
+    fn mask(&self, text: String) -> String;
     /// How many bytes at the end of streamed `text` must wait, as they may be the start of a key.
     fn unfinished(&self, text: &str) -> usize;
     /// Puts the keys back into `text` that is bound for a file with the content `file`. A placeholder

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belay_protocol::{Event, Seq, SessionId, SessionInfo};
+use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
 
 seam!(dyn Store => "store");
 
@@ -39,11 +39,43 @@ pub trait Store: Send + Sync {
         after: Seq,
         each: &mut dyn FnMut(Event) -> bool,
     ) -> StoreResult<()>;
+    fn event(&self, id: &SessionId, seq: Seq) -> StoreResult<Option<Event>> {
+        let mut found = None;
+        self.scan(id, seq.saturating_sub(1), &mut |event| {
+            found = Some(event);
+            false
+        })?;
+        Ok(found.filter(|event| event.seq == seq))
+    }
+    /// The events of all sessions for which [`file_of`] gives `path`, oldest first, from an index.
+    fn unreviewed(&self, path: &str) -> StoreResult<Vec<FileRecord>>;
+    /// The paths for which there are any.
+    fn unreviewed_files(&self) -> StoreResult<Vec<String>>;
+    /// Drops a file's records up to `order` from the index, as no hunk is left of them.
+    fn reviewed(&self, path: &str, order: u64) -> StoreResult<()>;
     /// Keeps a file version under its [`hash`](crate::hash), once.
     fn put_blob(&self, bytes: &[u8]) -> StoreResult<String>;
     fn blob(&self, hash: &str) -> StoreResult<Option<Vec<u8>>>;
     /// Reads all that is stored, however long that takes, and describes it if it is whole.
     fn check(&self) -> StoreResult<String>;
+}
+
+#[derive(Clone, Debug)]
+pub struct FileRecord {
+    /// Grows with each record of the workspace, and is never used again.
+    pub order: u64,
+    pub session: SessionId,
+    pub seq: Seq,
+}
+
+/// The file that an event writes, or decides on.
+pub fn file_of(body: &Body) -> Option<&str> {
+    match body {
+        Body::FsWrite(write) => Some(&write.path),
+        Body::ReviewKeep(keep) => Some(&keep.path),
+        Body::ReviewRevert(revert) => Some(&revert.path),
+        _ => None,
+    }
 }
 
 pub trait Writer: Send + Sync {

@@ -90,6 +90,8 @@ pub enum Access {
         path: PathBuf,
         diff: String,
         line: u32,
+        /// Both versions, if the plan knows them.
+        change: Option<Arc<crate::Change>>,
     },
     /// Runs a shell command. `escalate` is the model's reason to run it outside the sandbox.
     Command {

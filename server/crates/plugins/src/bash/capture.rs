@@ -149,6 +149,10 @@ mod tests {
     struct OneKey;
 
     impl Redactor for OneKey {
+        fn mask(&self, text: String) -> String {
+            text
+        }
+
         fn restore(&self, text: &str, _: &str) -> Result<String, belay_seams::ToolError> {
             Ok(text.into())
         }

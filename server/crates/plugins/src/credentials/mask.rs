@@ -67,7 +67,7 @@ impl Masks {
         }
     }
 
-    fn mask(&self, text: &mut String) -> bool {
+    pub fn mask(&self, text: &mut String) -> bool {
         if text.len() < MIN_BYTES || self.0.iter().all(|mask| mask.pieces(text).is_empty()) {
             return false;
         }

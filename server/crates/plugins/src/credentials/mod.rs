@@ -111,6 +111,11 @@ impl Redactor for Keys {
         self.masks().redact(body);
     }
 
+    fn mask(&self, mut text: String) -> String {
+        self.masks().mask(&mut text);
+        text
+    }
+
     fn unfinished(&self, text: &str) -> usize {
         self.masks().unfinished(text)
     }

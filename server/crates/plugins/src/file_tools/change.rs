@@ -1,5 +1,7 @@
 //! What the tools that change a file share: the plan, the report, and recovery after a crash.
 
+use std::sync::Arc;
+
 use belay_kernel::View;
 use belay_protocol::{Card, Location};
 use belay_seams::*;
@@ -32,20 +34,30 @@ pub async fn plan(
         let diff = text::diff(&file.name, before.as_deref(), wanted.after.as_deref());
         Ok((before, wanted, diff))
     });
-    let access = |diff, line| {
+    let access = |diff, line, change| {
         let path = file.path.clone();
         vec![
             Access::Read(path.clone()),
-            Access::Write { path, diff, line },
+            Access::Write {
+                path,
+                diff,
+                line,
+                change,
+            },
         ]
     };
     Ok(match decided {
-        Ok((before, wanted, diff)) => Plan::new(
-            access(diff.unified.clone(), diff.line),
-            apply(cx, file, before, wanted, diff),
-        ),
+        Ok((before, mut wanted, diff)) => {
+            let planned = Arc::new(Change {
+                path: file.path.clone(),
+                before,
+                after: wanted.after.take(),
+            });
+            let access = access(diff.unified.clone(), diff.line, Some(planned.clone()));
+            Plan::new(access, apply(cx, file, planned, wanted, diff))
+        }
         Err(error) => Plan {
-            access: access(String::new(), 1),
+            access: access(String::new(), 1, None),
             work: Err(error),
         },
     })
@@ -62,19 +74,14 @@ pub fn author(cx: &CallContext) -> Author<'_> {
 async fn apply(
     cx: CallContext,
     file: Target,
-    before: Option<Vec<u8>>,
+    planned: Arc<Change>,
     wanted: Wanted,
     mut diff: text::Diff,
 ) -> Result<Report, ToolError> {
-    let planned = Change {
-        path: file.path.clone(),
-        before,
-        after: wanted.after,
-    };
     let changes = cx.get::<dyn Changes>()?;
-    let Applied { change, note } = changes.apply(author(&cx), planned.clone()).await?;
+    let Applied { change, note } = changes.apply(author(&cx), Change::clone(&planned)).await?;
     let mut notes: Vec<_> = wanted.note.into_iter().chain(note).collect();
-    if change != planned {
+    if change != *planned {
         diff = text::diff(
             &file.name,
             change.before.as_deref(),

@@ -72,6 +72,7 @@ impl TypedTool for Move {
             path: file.path.clone(),
             diff,
             line: 1,
+            change: None,
         };
         let access = vec![
             Access::Read(from.path.clone()),

@@ -2,6 +2,7 @@
 
 mod db;
 mod rows;
+mod unreviewed;
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
@@ -178,6 +179,28 @@ impl Store for Log {
         }
     }
 
+    fn event(&self, id: &SessionId, seq: Seq) -> StoreResult<Option<Event>> {
+        let key = self.0.key(id)?;
+        let Some(after) = seq.checked_sub(1) else {
+            return Ok(None);
+        };
+        let row = self.0.with(|db| rows::page(&db.sql, key, after, 1))?.pop();
+        let event = row.map(|row| rows::Unpacker::default().event(row, seq));
+        event.transpose().map_err(|e| self.0.explain(e))
+    }
+
+    fn unreviewed(&self, path: &str) -> StoreResult<Vec<FileRecord>> {
+        self.0.query(|db| unreviewed::records(&db.sql, path))
+    }
+
+    fn unreviewed_files(&self) -> StoreResult<Vec<String>> {
+        self.0.query(|db| unreviewed::files(&db.sql))
+    }
+
+    fn reviewed(&self, path: &str, order: u64) -> StoreResult<()> {
+        self.0.with(|db| unreviewed::forget(&db.sql, path, order))
+    }
+
     fn put_blob(&self, bytes: &[u8]) -> StoreResult<String> {
         self.0
             .with(|db| db.packer.blob(&db.sql, bytes))
@@ -234,6 +257,7 @@ impl Writer for SessionWriter {
             let transaction = db.sql.transaction_with_behavior(TransactionBehavior::Immediate)?;
             for event in events {
                 db.packer.insert(&transaction, self.key, event)?;
+                unreviewed::note(&transaction, self.key, event)?;
                 if let Some(title) = touches(&event.body) {
                     let touch = "UPDATE sessions SET updated = ?2, title = iif(title = '', ?3, title) WHERE key = ?1";
                     transaction.prepare_cached(touch)?.execute(params![self.key, event.time as i64, title])?;

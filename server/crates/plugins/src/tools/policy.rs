@@ -45,7 +45,17 @@ pub async fn ask(
     for access in access {
         match access {
             Access::Command { command, .. } => question.command = Some(command.clone()),
-            Access::Write { path, diff, line } => {
+            Access::Write {
+                path,
+                diff,
+                line,
+                change,
+            } => {
+                if let Some(change) = change {
+                    question
+                        .writes
+                        .push(change.stored(&*cx.get::<dyn Store>()?)?);
+                }
                 question.diff.get_or_insert_default().push_str(diff);
                 question.location.get_or_insert(Location {
                     path: path.to_string_lossy().into(),

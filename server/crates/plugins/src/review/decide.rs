@@ -1,0 +1,223 @@
+//! Keep and revert. Each is logged in the sessions that made the hunks.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use belay_kernel::Plugin;
+use belay_protocol::{Body, InboxKind, ReviewKeep, ReviewRevert, UserMessage};
+use belay_seams::*;
+
+use super::history::decode;
+use super::ledger::{Origin, Tracked};
+use super::{ReviewPlugin, Reviewer, invalid, placed};
+
+/// The most bytes of a message to the model that quote reverted lines.
+const MAX_QUOTED: usize = 4000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Keep,
+    Revert,
+}
+
+fn in_turn(which: &Selection, origin: &Origin) -> bool {
+    matches!(which, Selection::Turn(session, turn) if origin.session == *session && origin.turn == *turn)
+}
+
+fn selects(which: &Selection, hunk: &Tracked) -> bool {
+    match which {
+        Selection::Hunks(_, ids) => ids.contains(&hunk.latest().id),
+        Selection::File(_) => true,
+        Selection::Turn(..) => hunk.parts.iter().any(|part| in_turn(which, &part.origin)),
+    }
+}
+
+impl Reviewer {
+    /// Trouble with one file does not stop the others.
+    pub(super) async fn decide(
+        &self,
+        verdict: Verdict,
+        which: Selection,
+        reason: Option<String>,
+    ) -> AgentResult<Decided> {
+        let _deciding = self.deciding.lock().await;
+        let reason = reason.filter(|reason| !reason.trim().is_empty());
+        let files = match &which {
+            Selection::Hunks(path, _) | Selection::File(path) => vec![path.clone()],
+            Selection::Turn(..) => self.files()?,
+        };
+        let mut decided = Decided::default();
+        for path in files {
+            match self
+                .decide_file(verdict, &which, &path, &reason, &mut decided.left)
+                .await
+            {
+                Ok(true) => decided.files.push(path),
+                Ok(false) => {}
+                Err(error) => decided
+                    .left
+                    .push(format!("{}: {error}.", self.workspace.display(&path))),
+            }
+        }
+        Ok(decided)
+    }
+
+    /// Returns whether anything was decided.
+    async fn decide_file(
+        &self,
+        verdict: Verdict,
+        which: &Selection,
+        path: &Path,
+        reason: &Option<String>,
+        left: &mut Vec<String>,
+    ) -> AgentResult<bool> {
+        let name = self.workspace.display(path);
+        let ledger = self
+            .history(path, |history, _| Ok(history.ledger.clone()))
+            .await?;
+        let concerned = ledger.hunks.iter().any(|hunk| selects(which, hunk));
+        if !concerned {
+            return Ok(false);
+        }
+        let (file, mut ledger) = placed(ledger, self.read(path).await?).await?;
+        ledger.hunks.retain(|hunk| selects(which, hunk));
+        if matches!(which, Selection::Hunks(_, ids) if ids.len() > ledger.hunks.len()) {
+            left.push(format!(
+                "{name}: that hunk was decided or its lines have changed since, so it was left."
+            ));
+        }
+        let selected = ledger.hunks.clone();
+        if verdict == Verdict::Keep {
+            for (agent, hunks) in self.makers(&selected).await? {
+                let (path, reason) = (path.to_string_lossy().into(), reason.clone());
+                agent.session().append(ReviewKeep {
+                    path,
+                    hunks,
+                    reason,
+                })?;
+            }
+            return Ok(!selected.is_empty());
+        }
+
+        let turn = which.clone();
+        let (of_turn, encoding) = self
+            .history(path, move |history, store| {
+                let of_turn = matches!(turn, Selection::Turn(..))
+                    .then(|| history.only(store, |origin| in_turn(&turn, origin)));
+                Ok((of_turn.transpose()?, history.encoding(store)?))
+            })
+            .await?;
+        if let Some(of_turn) = of_turn {
+            ledger = placed(of_turn, file.clone()).await?.1;
+        }
+        ledger.hunks.retain(|hunk| !hunk.edited);
+        let parts = ledger.hunks.iter().flat_map(|hunk| &hunk.parts);
+        let going: HashSet<_> = parts.map(|part| &part.id).collect();
+        for hunk in selected
+            .iter()
+            .filter(|hunk| !hunk.parts.iter().any(|part| going.contains(&part.id)))
+        {
+            left.push(match hunk.existed {
+                true => format!(
+                    "{name}:{} has changed since the agent wrote it, so it was left.",
+                    hunk.lines.start + 1
+                ),
+                false => format!("{name} has changed since the agent made it, so it was kept."),
+            });
+        }
+
+        let makers = self.makers(&ledger.hunks).await?;
+        let Some((author, _)) = makers.first() else {
+            return Ok(false);
+        };
+        let encoding = file.as_deref().map_or(encoding, |file| decode(file).0);
+        let after = ledger
+            .without(&ledger.hunks)
+            .map(|text| encoding.encode(&text));
+        let change = Change {
+            path: path.into(),
+            before: file,
+            after,
+        };
+        let (session, view) = (author.session(), author.session().view());
+        let by = Author {
+            session,
+            view: &view,
+            parent: None,
+        };
+        let applied = view.get::<dyn Changes>()?.apply(by, change).await;
+        let note = applied
+            .map_err(|error| invalid(error.message.trim_end_matches('.')))?
+            .note;
+        let text = self.report(&name, &ledger.hunks, reason, note);
+        for (agent, hunks) in makers {
+            let (path, reason) = (path.to_string_lossy().into(), reason.clone());
+            agent.session().stage(Body::from(ReviewRevert {
+                path,
+                hunks,
+                reason,
+            }));
+            let source = Some(ReviewPlugin::ID.into());
+            let message = UserMessage {
+                text: text.clone(),
+                source,
+                ..UserMessage::default()
+            };
+            agent.send(InboxKind::Inject, message)?;
+        }
+        Ok(true)
+    }
+
+    /// Opens each session that had a hand in the hunks, and gives it with the ids of its parts.
+    async fn makers(&self, hunks: &[Tracked]) -> AgentResult<Vec<(Arc<dyn Agent>, Vec<String>)>> {
+        let mut ids = BTreeMap::<_, Vec<_>>::new();
+        for part in hunks.iter().flat_map(|hunk| &hunk.parts) {
+            ids.entry(&part.origin.session)
+                .or_default()
+                .push(part.id.clone());
+        }
+        let agents = self.scope.view().get::<dyn Agents>()?;
+        let mut makers = Vec::new();
+        for (session, ids) in ids {
+            makers.push((agents.open(session).await?, ids));
+        }
+        Ok(makers)
+    }
+
+    /// What the model is told of a revert.
+    fn report(
+        &self,
+        name: &str,
+        hunks: &[Tracked],
+        reason: &Option<String>,
+        note: Option<String>,
+    ) -> String {
+        let mut text =
+            format!("The user reverted your change to {name}. Do not make it again unless asked.");
+        reason
+            .iter()
+            .for_each(|reason| _ = write!(text, " Their reason: {reason}"));
+        let mut quoted = String::new();
+        for hunk in hunks {
+            match (hunk.existed, hunk.exists) {
+                (false, _) => quoted += "\nThe file is gone.",
+                (_, false) => quoted += "\nThe file is back.",
+                _ => {
+                    _ = write!(quoted, "\nAt line {}:", hunk.lines.start + 1);
+                    for (sign, side) in [('-', &hunk.new), ('+', &hunk.old)] {
+                        self.readable(side)
+                            .lines()
+                            .for_each(|line| _ = write!(quoted, "\n{sign}{line}"));
+                    }
+                }
+            }
+        }
+        if quoted.len() > MAX_QUOTED {
+            quoted.truncate(quoted.floor_char_boundary(MAX_QUOTED));
+            quoted += "\n[and more; read the file]";
+        }
+        text + &quoted + &note.map_or_else(String::new, |note| format!("\n{note}"))
+    }
+}
