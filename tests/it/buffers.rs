@@ -1,6 +1,7 @@
 //! Buffers and disk: the real binary under a fake editor.
 
 mod faults;
+mod neovim;
 
 use serde_json::{Value, json};
 

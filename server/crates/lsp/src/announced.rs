@@ -34,6 +34,15 @@ impl Announced {
         self.capabilities.pointer(pointer) == Some(&Value::Bool(true))
     }
 
+    /// What to name in an edit that must apply only to a document at `version`. Neovim does not
+    /// check version 0. It refuses an edit older than its buffer, and its next version is over 1.
+    pub fn checked_version(&self, version: i32) -> i32 {
+        match self.name.as_str() {
+            "Neovim" => version.max(1),
+            _ => version,
+        }
+    }
+
     pub fn is_helix(&self) -> bool {
         self.name.eq_ignore_ascii_case("helix")
     }

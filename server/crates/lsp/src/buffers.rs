@@ -45,11 +45,12 @@ impl Handle {
 #[async_trait]
 impl Editor for Handle {
     async fn apply(&self, path: &Path, before: Rope, edits: Vec<(Range<usize>, String)>) {
-        let params = move |_: &Front, document: &Document| {
+        let params = move |front: &Front, document: &Document| {
+            let version = front.announced.checked_version(document.version);
             let edit = |(chars, text)| json!({"range": document.range(chars), "newText": text});
             (document.text == before).then(|| {
                 let change = json!({
-                    "textDocument": {"uri": document.uri, "version": document.version},
+                    "textDocument": {"uri": document.uri, "version": version},
                     "edits": Vec::from_iter(edits.into_iter().map(edit)),
                 });
                 json!({"label": "belay", "edit": {"documentChanges": [change]}})

@@ -52,6 +52,11 @@ pub fn spellings(text: &str) -> Vec<Rope> {
 
 /// Small replacements, so that cursors and marks stay where they are. Ranges count characters.
 pub fn edits(before: &str, after: &str) -> Vec<(Range<usize>, String)> {
+    // Text inserted after the final newline gets one more from Neovim, so it goes ahead of that.
+    let crlf = before.ends_with("\r\n") || after.ends_with("\r\n");
+    let last = if crlf { "\r\n" } else { "\n" };
+    let bodies = before.strip_suffix(last).zip(after.strip_suffix(last));
+    let (before, after) = bodies.unwrap_or((before, after));
     let diff = TextDiff::configure()
         .timeout(PATIENCE)
         .diff_lines(before, after);
