@@ -8,7 +8,7 @@ fn neovim_takes_edits_that_race_with_typing() {
     let Some(nvim) = tool("editors/bin/nvim") else {
         return;
     };
-    // Neovim adds the final newline where it is missing.
+    // On saving, Neovim adds a missing final newline.
     for (bom, ending, last) in [
         ("", "\n", "\n"),
         ("\u{feff}", "\r\n", "\r\n"),
@@ -18,7 +18,7 @@ fn neovim_takes_edits_that_race_with_typing() {
             ("内 two", "内 2\nnew"),
             ("last", "last\nmore\nmost"),
             ("\nmost", ""),
-            ("more\n", "end"),
+            ("more", "end"),
             ("raced\n", "top\nraced\n"),
         ];
         let calls = edits.map(|(old, new)| Reply::call("edit", edit(old, new)));
