@@ -143,6 +143,18 @@ fn reverting_a_turn_leaves_the_turn_before_and_updates_a_clean_buffer() {
 }
 
 #[test]
+fn undoing_a_kept_change_is_a_change() {
+    let scene = Scene::new();
+    let mut editor = scene.with_file(TEXT, json!({}));
+    change(&scene, &mut editor, "four", "FOUR");
+    change(&scene, &mut editor, "two", "TWO");
+    assert_eq!(act(&mut editor, 1, "Keep this hunk"), None);
+    marked(&mut editor, "Agent", &[3]);
+    change(&scene, &mut editor, "TWO", "two");
+    marked(&mut editor, "Agent", &[1, 3]);
+}
+
+#[test]
 fn changes_by_belay_run_are_reviewed_later_with_keys_masked() {
     const KEY: &str = "sk-0123456789abcdefghij";
     let world = World::new().with_env("BELAY_API_KEY", KEY);

@@ -26,6 +26,8 @@ pub struct Marks {
     files: HashMap<PathBuf, File>,
     /// An `fs/write` comes ahead of its write, so its file waits here for the result.
     written: HashMap<SessionId, HashSet<PathBuf>>,
+    /// Open files that the agent wrote, whose next change is likely the reload that needs marks.
+    behind: HashSet<PathBuf>,
     /// The roots whose earlier hunks were looked for.
     searched: HashSet<PathBuf>,
 }
@@ -87,6 +89,9 @@ impl Front {
             Body::ToolResult(_) => {
                 for path in self.marks.written.remove(session).unwrap_or_default() {
                     self.place_marks(&path, Duration::ZERO);
+                    if self.documents.get(&path).is_some() {
+                        self.marks.behind.insert(path);
+                    }
                 }
             }
             _ => {}
@@ -101,7 +106,9 @@ impl Front {
                     let lines = splices.iter().fold(lines(hunk), shift);
                     (hunk.start_line, hunk.line_count) = (lines.start + 1, lines.len() as u32);
                 }
-                self.place_marks(path, PAUSE);
+                let many_lines = |it: &Splice| it.new_end.line > it.old.start.line;
+                let reload = self.marks.behind.remove(path) && splices.iter().any(many_lines);
+                self.place_marks(path, if reload { Duration::ZERO } else { PAUSE });
             }
             DocumentEvent::Opened => {
                 // The client has dropped the marks of the buffer that it closed.

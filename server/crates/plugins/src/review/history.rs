@@ -42,9 +42,8 @@ impl History {
             .iter()
             .map(|it| Ok((it.order, read(store, it)?)));
         self.records.extend(fresh.collect::<StoreResult<Vec<_>>>()?);
-        let standing = |records| standing_writes(writes(records)).len();
-        let appends = standing(&self.records)
-            == standing(&self.records[..known]) + writes(&self.records[known..]).count()
+        let appends = standing(&self.records).len()
+            == standing(&self.records[..known]).len() + writes(&self.records[known..]).count()
             && !self.records[known..]
                 .iter()
                 .any(|(_, it)| matches!(it, Record::Revert(_)));
@@ -85,7 +84,7 @@ impl History {
         from: usize,
         chosen: impl Fn(&Origin) -> bool,
     ) -> StoreResult<Ledger> {
-        let standing = standing_writes(writes(&self.records)).into_iter();
+        let standing = standing(&self.records).into_iter();
         let standing: HashSet<_> = standing.map(std::ptr::from_ref).collect();
         let reverted: HashSet<&str> = (self.records.iter())
             .filter_map(|(_, record)| match record {
@@ -113,6 +112,18 @@ impl History {
         }
         Ok(ledger)
     }
+}
+
+/// The writes without those that failed. Only a write's own call logs it as failed: an inverse in a
+/// later call is a change like any other.
+fn standing(records: &[(u64, Record)]) -> Vec<&FsWrite> {
+    let calls = records.chunk_by(|(_, a), (_, b)| match (a, b) {
+        (Record::Write(_, a), Record::Write(_, b)) => (&a.session, a.call) == (&b.session, b.call),
+        _ => false,
+    });
+    calls
+        .flat_map(|call| standing_writes(writes(call)))
+        .collect()
 }
 
 fn writes(records: &[(u64, Record)]) -> impl Iterator<Item = &FsWrite> {
@@ -152,6 +163,7 @@ fn read(store: &dyn Store, listed: &FileRecord) -> StoreResult<Record> {
                 write,
                 Arc::new(Origin {
                     order,
+                    call,
                     session,
                     seq,
                     turn,

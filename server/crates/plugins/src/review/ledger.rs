@@ -16,6 +16,7 @@ pub struct Origin {
     pub order: u64,
     pub session: SessionId,
     pub seq: Seq,
+    pub call: Seq,
     pub turn: u64,
     pub reason: String,
 }

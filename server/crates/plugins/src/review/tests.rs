@@ -12,6 +12,7 @@ fn write(ledger: &mut Ledger, order: u64, before: Option<&[u8]>, after: Option<&
     let (session, reason) = (SessionId("s".into()), String::new());
     let origin = Arc::new(Origin {
         order,
+        call: order,
         session,
         seq: order,
         turn: 1,
