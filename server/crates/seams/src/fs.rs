@@ -35,8 +35,8 @@ pub trait FileSystem: Send + Sync {
     async fn remove(&self, path: &Path, expected: &str) -> FsResult<Written>;
     /// Moves a file that has the hash `expected`. It never replaces one, and makes missing folders.
     async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written>;
-    /// Removes what a write to `path` left beside it when the process died. A wrapper must pass it on.
-    async fn tidy(&self, _path: &Path) {}
+    /// Removes what a write to `path` left beside it when the process died.
+    async fn tidy(&self, path: &Path);
     /// Sorted by path and line. Dropping the future ends the search.
     async fn grep(&self, query: GrepQuery) -> FsResult<Found<Match>>;
     /// Sorted. Dropping the future ends the search.

@@ -146,6 +146,10 @@ impl FileSystem for Overlay {
         written
     }
 
+    async fn tidy(&self, path: &Path) {
+        self.disk.tidy(path).await;
+    }
+
     async fn grep(&self, mut query: GrepQuery) -> FsResult<Found<Match>> {
         for path in self.buffers.paths() {
             if path.starts_with(&query.files.root)
