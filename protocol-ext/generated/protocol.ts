@@ -11,6 +11,10 @@ export interface Requests {
   "agent/document": { params: CallRef; result: DocumentResult };
   "agent/keep": { params: HunksParams; result: null };
   "agent/revert": { params: HunksParams; result: null };
+  "agent/closeSession": { params: SessionRef; result: null };
+  "agent/listCommands": { params: SessionRef; result: ListCommandsResult };
+  "agent/findFiles": { params: FindFilesParams; result: FindFilesResult };
+  "agent/status": { params: SessionRef; result: Status };
   "agent/decide": { params: DecideParams; result: null };
   "agent/editQueued": { params: EditQueuedParams; result: null };
 }
@@ -30,6 +34,7 @@ export interface ServerRequests {
 export interface ServerNotifications {
   "agent/review": { params: ReviewParams };
   "agent/events": { params: EventsParams };
+  "agent/switchSession": { params: SessionRef };
 }
 
 /**
@@ -120,7 +125,21 @@ failed?: boolean,
  */
 diff?: string | null, location?: Location | null, };
 
+/**
+ * One value that a slash command's argument can take.
+ */
+export type Choice = { value: string, detail: string, current: boolean, };
+
 export type ChunkKind = "text" | "reasoning";
+
+/**
+ * A slash command. A client runs it by sending `/name argument` as a follow-up.
+ */
+export type CommandInfo = {
+/**
+ * Without the slash.
+ */
+name: string, description: string, choices: Array<Choice>, };
 
 export type DecideParams = { sessionId: SessionId,
 /**
@@ -195,7 +214,29 @@ export type FileDiff = {
  */
 path: string, before?: string | null, after?: string | null, };
 
+export type FindFilesParams = {
+/**
+ * Searches this session's folder; by default the first folder.
+ */
+sessionId?: SessionId | null, query: string, };
+
+export type FindFilesResult = {
+/**
+ * The best match comes first.
+ */
+files: Array<FoundFile>, };
+
 export type Finish = "stop" | "max-tokens" | "cancelled";
+
+export type FoundFile = {
+/**
+ * Relative to the folder.
+ */
+path: string,
+/**
+ * The text that attaches the file to a message: `@path`, quoted where it must be.
+ */
+mention: string, };
 
 /**
  * A file is about to change. Hashes are BLAKE3, in hex; an absent one means no file.
@@ -286,6 +327,12 @@ export type InboxKind = "follow-up" | "steer" | "inject";
 
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 
+export type ListCommandsResult = {
+/**
+ * Sorted by name.
+ */
+commands: Array<CommandInfo>, };
+
 export type ListSessionsParams = {
 /**
  * The URI of a workspace folder; by default the first.
@@ -337,6 +384,10 @@ export type ReadEventsParams = { sessionId: SessionId,
  * By default 0: from the first event.
  */
 after?: number | null,
+/**
+ * Only events ahead of this one. With it, `limit` counts back from here.
+ */
+before?: number | null,
 /**
  * By default, all events.
  */
@@ -440,6 +491,20 @@ export type SessionStart = { workspace: string,
  * The version of belay that began the session.
  */
 version: string, preset?: string | null, };
+
+export type Status = { model?: string | null, mode?: string | null,
+/**
+ * In tokens, if it is known.
+ */
+contextWindow?: number | null,
+/**
+ * The last request and its answer, as the provider counted them.
+ */
+contextTokens: number,
+/**
+ * What to set before a message can be answered.
+ */
+problem?: string | null, };
 
 export type StepEnd = { status: TurnReason, usage?: Usage | null,
 /**

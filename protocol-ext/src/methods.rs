@@ -10,6 +10,55 @@ wire! {
         pub current: bool,
     }
 
+    /// A slash command. A client runs it by sending `/name argument` as a follow-up.
+    pub struct CommandInfo {
+        /// Without the slash.
+        pub name: String,
+        pub description: String,
+        pub choices: Vec<Choice>,
+    }
+
+    pub struct ListCommandsResult {
+        /// Sorted by name.
+        pub commands: Vec<CommandInfo>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct FindFilesParams {
+        /// Searches this session's folder; by default the first folder.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub session_id: Option<SessionId>,
+        pub query: String,
+    }
+
+    pub struct FindFilesResult {
+        /// The best match comes first.
+        pub files: Vec<FoundFile>,
+    }
+
+    pub struct FoundFile {
+        /// Relative to the folder.
+        pub path: String,
+        /// The text that attaches the file to a message: `@path`, quoted where it must be.
+        pub mention: String,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    pub struct Status {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub model: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub mode: Option<String>,
+        /// In tokens, if it is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub context_window: Option<u64>,
+        /// The last request and its answer, as the provider counted them.
+        pub context_tokens: u64,
+        /// What to set before a message can be answered.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub problem: Option<String>,
+    }
+
     #[derive(Default)]
     pub struct NewSessionParams {
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -58,6 +107,9 @@ wire! {
         /// By default 0: from the first event.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub after: Option<Seq>,
+        /// Only events ahead of this one. With it, `limit` counts back from here.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub before: Option<Seq>,
         /// By default, all events.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub limit: Option<u64>,
@@ -149,6 +201,10 @@ methods! {
         DOCUMENT = "agent/document": CallRef => DocumentResult,
         KEEP = "agent/keep": HunksParams => (),
         REVERT = "agent/revert": HunksParams => (),
+        CLOSE_SESSION = "agent/closeSession": SessionRef => (),
+        LIST_COMMANDS = "agent/listCommands": SessionRef => ListCommandsResult,
+        FIND_FILES = "agent/findFiles": FindFilesParams => FindFilesResult,
+        STATUS = "agent/status": SessionRef => Status,
         DECIDE = "agent/decide": DecideParams => (),
         EDIT_QUEUED = "agent/editQueued": EditQueuedParams => (),
     }
@@ -165,5 +221,6 @@ methods! {
     ServerNotifications {
         REVIEW = "agent/review": ReviewParams,
         EVENTS = "agent/events": EventsParams,
+        SWITCH_SESSION = "agent/switchSession": SessionRef,
     }
 }

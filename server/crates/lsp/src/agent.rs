@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use belay_protocol::*;
-use belay_seams::{Agent, Agents, Store};
+use belay_seams::{
+    Agent, Agents, FileFinder, Session, Store, attach, list_commands, status, submit,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tower_lsp_server::jsonrpc::{Error, ErrorCode, Id, Request, Result};
@@ -45,9 +47,18 @@ impl Front {
             method::OPEN_SESSION => return self.open_session(id, parse(params)?).await,
             method::LIST_SESSIONS => return self.list_sessions(id, parse(params)?),
             method::READ_EVENTS => return self.read_events(id, parse(params)?),
-            method::FOLLOW_UP => self.send(InboxKind::FollowUp, parse(params)?).await?,
-            method::STEER => self.send(InboxKind::Steer, parse(params)?).await?,
-            method::INJECT => self.send(InboxKind::Inject, parse(params)?).await?,
+            method::CLOSE_SESSION => return self.close_session(id, parse(params)?),
+            method::STATUS => return self.describe(id, parse(params)?, status).await,
+            method::LIST_COMMANDS => {
+                let list = |session: &Session| ListCommandsResult {
+                    commands: list_commands(session),
+                };
+                return self.describe(id, parse(params)?, list).await;
+            }
+            method::FIND_FILES => return self.find_files(id, parse(params)?),
+            method::FOLLOW_UP => return self.send(id, InboxKind::FollowUp, parse(params)?).await,
+            method::STEER => return self.send(id, InboxKind::Steer, parse(params)?).await,
+            method::INJECT => return self.send(id, InboxKind::Inject, parse(params)?).await,
             method::CANCEL => self.cancel(parse(params)?)?,
             method::DIFF | method::DOCUMENT | method::KEEP | method::REVERT => {
                 return self.review_method(name, id, params);
@@ -112,28 +123,90 @@ impl Front {
         let store = service::<dyn Store>(&self.folders.holding(&params.session_id)?)?;
         let outbox = self.outbox.clone();
         self.reads.spawn_blocking(move || {
-            let (after, limit) = (params.after.unwrap_or(0), params.limit.unwrap_or(u64::MAX));
+            let (mut after, mut limit) =
+                (params.after.unwrap_or(0), params.limit.unwrap_or(u64::MAX));
+            if let Some(last) = params.before.map(|before| before.saturating_sub(1)) {
+                after = after.max(last.saturating_sub(limit));
+                limit = last.saturating_sub(after);
+            }
             let events = read(&*store, &params.session_id, after, limit);
             outbox.answer(id, events.map(|events| ReadEventsResult { events }));
         });
         Ok(())
     }
 
-    async fn send(&mut self, kind: InboxKind, params: MessageParams) -> Result<()> {
+    fn close_session(&mut self, id: Option<Id>, params: SessionRef) -> Result<()> {
+        let agents = service::<dyn Agents>(&self.folders.holding(&params.session_id)?)?;
+        let outbox = self.outbox.clone();
+        self.sessions
+            .in_order(&params.session_id.clone(), async move {
+                agents.close(&params.session_id).await;
+                outbox.answer(id, Ok(()));
+            });
+        Ok(())
+    }
+
+    async fn describe<R: serde::Serialize>(
+        &mut self,
+        id: Option<Id>,
+        params: SessionRef,
+        describe: fn(&Session) -> R,
+    ) -> Result<()> {
+        let agent = self.agent(&params.session_id).await?;
+        self.outbox.answer(id, Ok(describe(agent.session())));
+        Ok(())
+    }
+
+    fn find_files(&mut self, id: Option<Id>, params: FindFilesParams) -> Result<()> {
+        let tree = match &params.session_id {
+            Some(session) => self.folders.holding(session)?,
+            None => self.folders.named(None)?,
+        };
+        let (finder, outbox) = (service::<dyn FileFinder>(&tree)?, self.outbox.clone());
+        tokio::spawn(async move {
+            let files = finder.find(&params.query).await.map_err(failed);
+            outbox.answer(id, files.map(|files| FindFilesResult { files }));
+        });
+        Ok(())
+    }
+
+    async fn send(&mut self, id: Option<Id>, kind: InboxKind, params: MessageParams) -> Result<()> {
         let message = UserMessage {
             text: params.text,
             attachments: params.attachments.unwrap_or_default(),
             source: None,
         };
-        let agent = self.agent(&params.session_id).await?;
-        agent.send(kind, message).map(drop).map_err(failed)
+        let (agent, outbox) = (self.agent(&params.session_id).await?, self.outbox.clone());
+        self.sessions.in_order(&params.session_id, async move {
+            let sent = match kind {
+                InboxKind::Inject => {
+                    async {
+                        agent
+                            .send(kind, attach(agent.session(), message).await?)
+                            .map(|_| None)
+                    }
+                    .await
+                }
+                _ => submit(&agent, kind, message).await,
+            };
+            if let Ok(Some(session_id)) = sent.as_ref().cloned() {
+                outbox.notify(method::SWITCH_SESSION, SessionRef { session_id });
+            }
+            let name = match kind {
+                InboxKind::FollowUp => method::FOLLOW_UP,
+                InboxKind::Steer => method::STEER,
+                InboxKind::Inject => method::INJECT,
+            };
+            let failure = |error| failed(format!("{name} failed: {error}"));
+            outbox.answer(id, sent.map(drop).map_err(failure));
+        });
+        Ok(())
     }
 
     /// A session that is not open has no turn here, and is not locked for the sake of a cancel.
     fn cancel(&mut self, params: SessionRef) -> Result<()> {
-        match self.sessions.get(&params.session_id) {
-            Some(open) => open.agent.cancel(),
-            None => drop(self.folders.holding(&params.session_id)?),
+        if !self.sessions.cancel(&params.session_id) {
+            self.folders.holding(&params.session_id)?;
         }
         Ok(())
     }

@@ -6,6 +6,8 @@ use std::task::Poll;
 
 use belay_protocol::{Body, Event, EventsParams, Seq, SessionId, method};
 use belay_seams::{Agent, Events};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
 use tokio::sync::mpsc::error::TryRecvError;
 
 use crate::handle::Handle;
@@ -21,6 +23,8 @@ pub struct Subscription {
 
 pub struct Sessions {
     open: BTreeMap<SessionId, Subscription>,
+    /// For each session, the last of the jobs that could not be finished at once.
+    lanes: BTreeMap<SessionId, Shared<BoxFuture<'static, ()>>>,
     outbox: Outbox,
     handle: Handle,
 }
@@ -29,6 +33,7 @@ impl Sessions {
     pub fn new(outbox: Outbox, handle: Handle) -> Self {
         Self {
             open: BTreeMap::new(),
+            lanes: BTreeMap::new(),
             outbox,
             handle,
         }
@@ -55,6 +60,33 @@ impl Sessions {
                     batch: Vec::new(),
                 }
             })
+    }
+
+    /// Runs `job` after the session's earlier jobs: at once as far as it need not wait, and else
+    /// aside, so that a slow command holds up only the later messages of its own session.
+    pub fn in_order(&mut self, id: &SessionId, job: impl Future<Output = ()> + Send + 'static) {
+        let earlier = self.lanes.remove(id);
+        let lane = async move {
+            if let Some(earlier) = earlier {
+                earlier.await;
+            }
+            job.await;
+        };
+        let lane = lane.boxed().shared();
+        if lane.clone().now_or_never().is_none() {
+            tokio::spawn(lane.clone());
+            self.lanes.insert(id.clone(), lane);
+        }
+    }
+
+    /// Ends the running turn, and one that a message still on its way starts. False if not open.
+    pub fn cancel(&mut self, id: &SessionId) -> bool {
+        let Some(agent) = self.get(id).map(|open| open.agent.clone()) else {
+            return false;
+        };
+        agent.cancel();
+        self.in_order(id, async move { agent.cancel() });
+        true
     }
 
     /// Waits for any session's next event, then flushes. Dropping the future loses nothing.

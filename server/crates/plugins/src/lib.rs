@@ -16,8 +16,10 @@ mod agents;
 mod approvals;
 mod bash;
 mod chat;
+mod commands;
 mod credentials;
 mod diagnostics;
+mod file_finder;
 mod model;
 mod presets;
 mod prompt;
@@ -46,6 +48,8 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         agent_loop::AgentLoop.into(),
         prompt::Prompt.into(),
         presets::Presets.into(),
+        commands::Commands.into(),
+        file_finder::Finder.into(),
         credentials::CredentialsPlugin.into(),
         model::HttpModel.into(),
         chat::Chat.into(),

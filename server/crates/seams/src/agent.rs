@@ -33,6 +33,8 @@ pub trait Agents: Send + Sync {
     async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>>;
     /// Locks and repairs a session, or returns it if it is open here already. It starts no turn.
     async fn open(&self, id: &SessionId) -> AgentResult<Arc<dyn Agent>>;
+    /// Cancels the session's turn, waits for it to end, and lets go of its lock.
+    async fn close(&self, id: &SessionId);
     /// Cancels every turn, waits for each to end, and closes the sessions.
     async fn shutdown(&self);
 }

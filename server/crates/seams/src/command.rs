@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use belay_protocol::{Choice, InboxKind, Notice, SessionId, UserMessage};
+use belay_protocol::{Choice, CommandInfo, InboxKind, Notice, SessionId, Status, UserMessage};
 
-use crate::{Agent, AgentError, AgentResult, Session};
+use crate::{Agent, AgentError, AgentResult, Model, Session, attach};
 
 seam!(dyn SlashCommand => "command");
 
@@ -30,7 +30,8 @@ pub enum Outcome {
     Switch(SessionId),
 }
 
-/// Takes what the user typed: runs it if it is a slash command, and else puts it in the inbox.
+/// Takes what the user typed: runs it if it is a slash command, and else puts it in the inbox
+/// with the files that it mentions.
 /// Returns the session to switch to, if any. Text that begins with a path is a message.
 pub async fn submit(
     agent: &Arc<dyn Agent>,
@@ -57,6 +58,7 @@ pub async fn submit(
                 "there is no command `{word}`; choose from: /{known}"
             )));
         }
+        let message = attach(agent.session(), message).await?;
         return agent.send(kind, message).map(|_| None);
     };
     match command.value.run(agent, argument.trim()).await? {
@@ -70,4 +72,35 @@ pub async fn submit(
         Outcome::Switch(session) => return Ok(Some(session)),
     }
     Ok(None)
+}
+
+pub fn list_commands(session: &Session) -> Vec<CommandInfo> {
+    let view = session.view();
+    let commands = view.all::<dyn SlashCommand>().map(|command| CommandInfo {
+        name: command.name.into(),
+        description: command.value.description().into(),
+        choices: command.value.choices(session),
+    });
+    commands.collect()
+}
+
+/// What a front shows beside the chat. Model and mode are the current choices of their commands.
+pub fn status(session: &Session) -> Status {
+    let view = session.view();
+    let current = |name| {
+        let mut choices = view.named::<dyn SlashCommand>(name)?.choices(session);
+        choices.retain(|choice| choice.current);
+        choices.pop().map(|choice| choice.value)
+    };
+    let (problem, context_window) = match view.get::<dyn Model>() {
+        Ok(model) => session.state(|state| (model.problem(state), model.context_window(state))),
+        Err(error) => (Some(error.to_string()), None),
+    };
+    Status {
+        model: current("model"),
+        mode: current("mode"),
+        context_window,
+        context_tokens: session.state(|state| state.context_tokens),
+        problem,
+    }
 }

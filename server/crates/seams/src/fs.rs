@@ -48,6 +48,18 @@ pub trait SecretPaths: Send + Sync {
     fn paths(&self, session: &Session) -> Vec<PathBuf>;
 }
 
+/// Whether `path` is in one of `folders`. Ignores case, since many file systems do.
+pub fn forbids(folders: &[PathBuf], path: &Path) -> bool {
+    folders.iter().any(|folder| {
+        let mut parts = path.iter();
+        folder.iter().all(|wanted| {
+            parts
+                .next()
+                .is_some_and(|part| part.eq_ignore_ascii_case(wanted))
+        })
+    })
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum FsError {
     #[error("{} does not exist", .0.display())]

@@ -62,6 +62,14 @@ pub struct Request<'a> {
 pub trait Model: Send + Sync {
     /// Where the next request of a session with this state goes.
     fn route(&self, state: &State) -> AgentResult<Route>;
+    /// The size of the model's window in tokens, if it is known.
+    fn context_window(&self, _state: &State) -> Option<u64> {
+        None
+    }
+    /// What the user should set before asking anything.
+    fn problem(&self, state: &State) -> Option<String> {
+        self.route(state).err().map(|error| error.to_string())
+    }
     /// Makes one attempt. Dropping the future cancels it.
     async fn send(&self, request: Request<'_>, deltas: Deltas<'_>) -> Result<Answer, ModelError>;
 }

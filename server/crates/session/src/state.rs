@@ -36,6 +36,8 @@ pub struct State {
     pub inbox: Vec<Queued>,
     pub turns: u64,
     pub steps: u64,
+    /// The last request and its answer, as the provider counted them.
+    pub context_tokens: u64,
     /// The `turn/start` and `step/start` that have no end yet.
     pub turn: Option<Seq>,
     pub step: Option<Seq>,
@@ -70,7 +72,12 @@ impl State {
             Body::TurnStart(start) => (self.turns, self.turn) = (start.turn, Some(event.seq)),
             Body::TurnEnd(_) => self.turn = None,
             Body::StepStart(start) => (self.steps, self.step) = (start.step, Some(event.seq)),
-            Body::StepEnd(_) => self.step = None,
+            Body::StepEnd(end) => {
+                self.step = None;
+                if let Some(usage) = end.usage {
+                    self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+                }
+            }
             Body::UserMessage(_) => {
                 self.inbox.retain(|queued| Some(queued.id) != event.parent);
                 self.surface.push(event);

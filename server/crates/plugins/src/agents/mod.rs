@@ -91,6 +91,14 @@ impl Agents for Open {
         Ok(self.keep(session))
     }
 
+    async fn close(&self, id: &SessionId) {
+        let _opening = self.opening.lock().await;
+        let agent = self.agents.lock().remove(id);
+        if let Some(agent) = agent {
+            agent.close().await;
+        }
+    }
+
     async fn shutdown(&self) {
         let agents = std::mem::take(&mut *self.agents.lock());
         futures::future::join_all(agents.values().map(|agent| agent.close())).await;

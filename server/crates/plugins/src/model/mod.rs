@@ -1,6 +1,7 @@
 //! Reaches a model over HTTP, in whichever dialect the route names.
 
 mod checkup;
+mod command;
 pub mod http;
 
 use std::sync::Arc;
@@ -57,6 +58,11 @@ impl Plugin for HttpModel {
             .api_key
             .iter()
             .for_each(|key| credentials.protect(&key.0));
+        let command = command::ModelCommand {
+            configured: config.name.clone(),
+            server: config.base_url.clone().unwrap_or_default(),
+        };
+        cx.add::<dyn SlashCommand>("model", Arc::new(command));
         let endpoint = Arc::new(Endpoint {
             credentials,
             config,
@@ -109,7 +115,7 @@ impl Model for Endpoint {
         self.key(&provider)?;
         let model = state
             .settings
-            .get("model.name")
+            .get(command::KEY)
             .or(self.config.name.as_ref());
         let unnamed =
             || AgentError::Setup("no model is named; set BELAY_MODEL, or `model.name`".into());
@@ -119,6 +125,26 @@ impl Model for Endpoint {
             api,
             model: model.ok_or_else(unnamed)?.clone(),
             params,
+        })
+    }
+
+    /// The configured window is that of the configured model.
+    fn context_window(&self, state: &State) -> Option<u64> {
+        let chosen = state.settings.get(command::KEY);
+        let configured = chosen.is_none() || chosen == self.config.name.as_ref();
+        self.config.context_window.filter(|_| configured)
+    }
+
+    /// A server without TLS is one's own, and those usually take no key.
+    fn problem(&self, state: &State) -> Option<String> {
+        let provider = match self.route(state) {
+            Ok(route) => route.provider,
+            Err(error) => return Some(error.to_string()),
+        };
+        let keyless =
+            self.base_url().ok()?.scheme() == "https" && self.key(&provider).ok()?.is_none();
+        keyless.then(|| {
+            format!("no key is set for {provider}; set BELAY_API_KEY, or `api_key` under [model] in config.toml")
         })
     }
 

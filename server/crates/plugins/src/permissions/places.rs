@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use belay_seams::{Confinement, Workspace};
+use belay_seams::{Confinement, Workspace, forbids};
 
 use super::Config;
 
@@ -85,18 +85,6 @@ pub fn real(path: &Path) -> PathBuf {
             (Some(parent), Some(name)) => real(parent).join(name),
             _ => path.into(),
         })
-}
-
-/// Ignores case, since many file systems do.
-pub fn forbids(folders: &[PathBuf], path: &Path) -> bool {
-    folders.iter().any(|folder| {
-        let mut parts = path.iter();
-        folder.iter().all(|wanted| {
-            parts
-                .next()
-                .is_some_and(|part| part.eq_ignore_ascii_case(wanted))
-        })
-    })
 }
 
 /// Also true inside the `.git` of a nested repository.

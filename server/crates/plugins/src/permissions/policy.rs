@@ -181,8 +181,8 @@ impl Guard for Policy {
     async fn deny(&self, cx: &CallContext, access: &[Access]) -> Option<Reason> {
         let (mode, secret) = (self.mode(&cx.session), self.paths(&cx.session));
         access.iter().find_map(|access| match access {
-            Access::Read(path) if places::forbids(&secret, path) && self.is_spilled(path) => None,
-            Access::Read(path) | Access::Write { path, .. } if places::forbids(&secret, path) => {
+            Access::Read(path) if forbids(&secret, path) && self.is_spilled(path) => None,
+            Access::Read(path) | Access::Write { path, .. } if forbids(&secret, path) => {
                 Some(format!(
                     "{} may hold credentials, and is closed to you.",
                     path.display()

@@ -1,0 +1,101 @@
+//! `/model`, which switches a session's model through the log, and remembers the names that were used.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use belay_protocol::{Choice, SessionSet};
+use belay_seams::*;
+
+pub const KEY: &str = "model.name";
+const REMEMBERED: usize = 10;
+
+pub struct ModelCommand {
+    pub configured: Option<String>,
+    /// The base URL: names are remembered for each server.
+    pub server: String,
+}
+
+impl ModelCommand {
+    fn current(&self, session: &Session) -> Option<String> {
+        let chosen = session.state(|state| state.settings.get(KEY).cloned());
+        chosen.or(self.configured.clone())
+    }
+
+    /// Holds a name on each line, the last used first.
+    fn recent_file(&self, session: &Session) -> Option<PathBuf> {
+        let workspace = session.view().get::<Workspace>().ok()?;
+        let server = hash(self.server.as_bytes());
+        Some(workspace.data_dir.join("models").join(&server[..16]))
+    }
+
+    /// The current name comes first.
+    fn names(&self, session: &Session) -> Vec<String> {
+        let recent = self
+            .recent_file(session)
+            .and_then(|file| fs::read_to_string(file).ok());
+        let recent = recent
+            .iter()
+            .flat_map(|text| text.split_whitespace().map(String::from));
+        let mut names = Vec::new();
+        for name in self
+            .current(session)
+            .into_iter()
+            .chain(recent)
+            .chain(self.configured.clone())
+        {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
+    /// The list is a convenience, so a failure to keep it fails nothing.
+    fn remember(&self, session: &Session) -> Option<()> {
+        let (file, mut names) = (self.recent_file(session)?, self.names(session));
+        names.truncate(REMEMBERED);
+        fs::create_dir_all(file.parent()?).ok()?;
+        fs::write(file, names.join("\n")).ok()
+    }
+}
+
+#[async_trait]
+impl SlashCommand for ModelCommand {
+    fn description(&self) -> &str {
+        "Choose the model for the rest of this session"
+    }
+
+    fn choices(&self, session: &Session) -> Vec<Choice> {
+        let now = self.current(session);
+        let choice = |name: String| Choice {
+            detail: match self.configured.as_ref() == Some(&name) {
+                true => "configured".into(),
+                false => "used recently".into(),
+            },
+            current: now.as_ref() == Some(&name),
+            value: name,
+        };
+        self.names(session).into_iter().map(choice).collect()
+    }
+
+    async fn run(&self, agent: &Arc<dyn Agent>, argument: &str) -> AgentResult<Outcome> {
+        let session = agent.session();
+        if argument.contains(char::is_whitespace) {
+            return Err(AgentError::Invalid(format!(
+                "`{argument}` is not a model's name; send /model and one name, on their own"
+            )));
+        }
+        if !argument.is_empty() {
+            session.stage(SessionSet {
+                key: KEY.into(),
+                value: argument.into(),
+            });
+            self.remember(session);
+        }
+        Ok(Outcome::Say(match self.current(session) {
+            Some(name) => format!("Model: {name}"),
+            None => "No model is named; choose one with /model NAME".into(),
+        }))
+    }
+}
