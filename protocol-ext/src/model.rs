@@ -95,9 +95,11 @@ wire! {
     #[derive(Copy, Eq, Default)]
     #[serde(rename_all = "camelCase")]
     pub struct Usage {
-        /// Cached tokens included.
+        /// Tokens read from the cache or written to it included.
         pub input_tokens: u64,
         pub cached_tokens: u64,
+        #[serde(default)]
+        pub cache_write_tokens: u64,
         pub output_tokens: u64,
     }
 }

@@ -58,13 +58,59 @@ pub struct Request<'a> {
     pub body: RequestBody,
 }
 
+/// What is known of a model. Sizes are in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ModelInfo {
+    pub context_window: Option<u64>,
+    /// The most that one answer can take.
+    pub max_output: Option<u64>,
+    pub prices: Option<Prices>,
+}
+
+/// US dollars for a million tokens.
+#[derive(
+    Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+    /// For input that is read from the cache. Default: as `input`.
+    pub cached: Option<f64>,
+    /// For input that is written to the cache. Default: as `input`.
+    pub cache_write: Option<f64>,
+}
+
+impl Prices {
+    /// In US dollars.
+    pub fn cost(&self, usage: &Usage) -> f64 {
+        let (read, written) = (usage.cached_tokens, usage.cache_write_tokens);
+        let plain = usage
+            .input_tokens
+            .saturating_sub(read)
+            .saturating_sub(written);
+        (plain as f64 * self.input
+            + read as f64 * self.cached.unwrap_or(self.input)
+            + written as f64 * self.cache_write.unwrap_or(self.input)
+            + usage.output_tokens as f64 * self.output)
+            / 1e6
+    }
+}
+
 #[async_trait]
 pub trait Model: Send + Sync {
     /// Where the next request of a session with this state goes.
     fn route(&self, state: &State) -> AgentResult<Route>;
-    /// The size of the model's window in tokens, if it is known.
-    fn context_window(&self, _state: &State) -> Option<u64> {
-        None
+    /// The route to a model, named as `/model` takes it.
+    fn route_to(&self, name: &str) -> AgentResult<Route> {
+        Err(AgentError::Setup(format!("there is no model `{name}`")))
+    }
+    fn info(&self, _route: &Route) -> ModelInfo {
+        ModelInfo::default()
+    }
+    /// The window of the model that the next request goes to.
+    fn context_window(&self, state: &State) -> Option<u64> {
+        self.info(&self.route(state).ok()?).context_window
     }
     /// What the user should set before asking anything.
     fn problem(&self, state: &State) -> Option<String> {

@@ -91,6 +91,7 @@ impl Decoder for ChatDecoder {
             self.answer.usage = Some(Usage {
                 input_tokens: usage.prompt_tokens.unwrap_or(0),
                 cached_tokens: usage.prompt_cache_hit_tokens.or(cached).unwrap_or(0),
+                cache_write_tokens: 0,
                 output_tokens: usage.completion_tokens.unwrap_or(0),
             });
         }

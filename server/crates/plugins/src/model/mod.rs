@@ -111,28 +111,31 @@ const NO_MODEL: &str = "no model is set up; set BELAY_BASE_URL (such as https://
 #[async_trait]
 impl Model for Endpoint {
     fn route(&self, state: &State) -> AgentResult<Route> {
-        let provider = self.base_url()?.host_str().unwrap_or_default().to_owned();
-        self.key(&provider)?;
-        let model = state
-            .settings
-            .get(command::KEY)
-            .or(self.config.name.as_ref());
+        self.base_url()?;
         let unnamed =
             || AgentError::Setup("no model is named; set BELAY_MODEL, or `model.name`".into());
-        let (api, params) = (self.config.api.clone(), self.config.params.clone());
+        let chosen = state.settings.get(command::KEY);
+        self.route_to(chosen.or(self.config.name.as_ref()).ok_or_else(unnamed)?)
+    }
+
+    fn route_to(&self, name: &str) -> AgentResult<Route> {
+        let provider = self.base_url()?.host_str().unwrap_or_default().to_owned();
+        self.key(&provider)?;
         Ok(Route {
             provider,
-            api,
-            model: model.ok_or_else(unnamed)?.clone(),
-            params,
+            api: self.config.api.clone(),
+            model: name.into(),
+            params: self.config.params.clone(),
         })
     }
 
     /// The configured window is that of the configured model.
-    fn context_window(&self, state: &State) -> Option<u64> {
-        let chosen = state.settings.get(command::KEY);
-        let configured = chosen.is_none() || chosen == self.config.name.as_ref();
-        self.config.context_window.filter(|_| configured)
+    fn info(&self, route: &Route) -> ModelInfo {
+        let configured = self.config.name.as_ref() == Some(&route.model);
+        ModelInfo {
+            context_window: self.config.context_window.filter(|_| configured),
+            ..ModelInfo::default()
+        }
     }
 
     /// A server without TLS is one's own, and those usually take no key.
