@@ -1,11 +1,11 @@
 //! Events and reports as text for people.
 
 mod screen;
-pub mod text;
 mod transcript;
 
+pub use belay_session::display::{self as text, turn_problem};
 pub use screen::Screen;
-pub use transcript::{Transcript, turn_problem};
+pub use transcript::Transcript;
 
 /// Only the terminal's own palette, so that light and dark themes both work.
 pub mod style {

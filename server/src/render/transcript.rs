@@ -40,11 +40,7 @@ impl Transcript {
 
     /// What the agent is busy with.
     pub fn status(&self) -> String {
-        match self.calls.values().next() {
-            Some(call) => format!("{} {}", call.name, text::shorten(&call.title, 200)),
-            None if self.reasoning => "thinking".into(),
-            None => "waiting for the model".into(),
-        }
+        text::activity(self.calls.values().next(), self.reasoning)
     }
 
     pub fn show(&mut self, event: &Event, screen: &mut Screen) {
@@ -89,7 +85,7 @@ impl Transcript {
             Body::Notice(notice) => notice.text.lines().for_each(|line| note(screen, line)),
             // How a live turn ends is the command's last word, and so not said here.
             Body::TurnEnd(end) if !self.live || end.reason == TurnReason::Interrupted => {
-                if let Some(problem) = turn_problem(end) {
+                if let Some(problem) = text::turn_problem(end) {
                     warn(screen, &problem);
                 }
             }
@@ -133,16 +129,11 @@ impl Transcript {
             true => text,
             false => format!("{gap}{text}"),
         };
-        let summary = text::shorten(&result.card.summary, 200);
-        let outcome = match &result.code {
-            Some(code) => format!("{code}: {summary}"),
-            None => summary,
-        };
         screen.line(&[
             (colour, mark),
             (style::BOLD, &text::shorten(&name, 80)),
             (style::PLAIN, &spaced(" ", text::shorten(&title, 120))),
-            (style::DIM, &spaced(" · ", outcome)),
+            (style::DIM, &spaced(" · ", text::outcome(result))),
         ]);
         if let Some(diff) = &result.card.diff
             && self.asked_diff.take().as_ref() != Some(diff)
@@ -157,19 +148,6 @@ impl Transcript {
             );
         }
     }
-}
-
-/// Why a turn did not complete, if it did not.
-pub fn turn_problem(end: &TurnEnd) -> Option<String> {
-    let general = match end.reason {
-        TurnReason::Completed => return None,
-        TurnReason::Cancelled => "The turn was cancelled.",
-        TurnReason::Interrupted => "The turn was cut short: belay stopped while it ran.",
-        TurnReason::Blocked => "A policy blocked the turn.",
-        TurnReason::MaxTokens => "The answer was cut off at the model's output limit.",
-        TurnReason::Error => "The turn failed.",
-    };
-    Some(end.message.clone().unwrap_or_else(|| general.into()))
 }
 
 fn warn(screen: &mut Screen, text: &str) {

@@ -1,13 +1,14 @@
 //! The lists of commands and of the sources of code actions.
 
+use belay_protocol::InboxKind;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use tower_lsp_server::gen_lsp_types::*;
 use tower_lsp_server::jsonrpc::{Error, Result};
 
-use crate::approvals;
 use crate::front::Front;
 use crate::review::decide::{KEEP, REVERT, Verdict};
+use crate::{approvals, chat};
 
 /// Nothing else happens while it runs, so it must not wait for the client or for a turn.
 type Run = for<'a> fn(&'a mut Front, ExecuteCommandParams) -> BoxFuture<'a, Result<()>>;
@@ -18,6 +19,11 @@ pub const COMMANDS: &[(&str, Run)] = &[
     (approvals::REJECT, |front, params| Box::pin(front.approval_command(params))),
     (crate::trust::TRUST, |front, params| Box::pin(async { front.trust(params) })),
     (crate::buffers::MERGE, |front, params| Box::pin(front.merge_from_disk(params))),
+    (chat::OPEN, |front, _| Box::pin(front.open_chat())),
+    (chat::SEND, |front, params| Box::pin(front.send_command(InboxKind::FollowUp, params))),
+    (chat::STEER, |front, params| Box::pin(front.send_command(InboxKind::Steer, params))),
+    (chat::CANCEL, |front, _| Box::pin(front.cancel_command())),
+    (chat::ASK, |front, params| Box::pin(front.ask_command(params))),
 ];
 
 /// The rest of a command, which runs while the front goes on, and so may wait for the client.
@@ -44,6 +50,7 @@ impl Front {
         actions.extend(self.finding_actions(params));
         actions.extend(self.trust_action(&params.text_document.uri));
         actions.extend(self.merge_action(params));
+        actions.extend(self.chat_actions(params));
 
         actions
     }

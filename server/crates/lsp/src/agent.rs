@@ -73,15 +73,20 @@ impl Front {
     }
 
     /// Opens the session and subscribes to it, if that is still to do.
-    async fn agent(&mut self, id: &SessionId) -> Result<Arc<dyn Agent>> {
+    pub async fn agent(&mut self, id: &SessionId) -> Result<Arc<dyn Agent>> {
         // What a subscription still owes goes out ahead of any answer, and a failed one is let go.
-        self.sessions.flush();
+        self.sessions.settle(id).await;
         if let Some(open) = self.sessions.get(id) {
             return Ok(open.agent.clone());
         }
-        let agents = service::<dyn Agents>(&self.folders.holding(id)?)?;
-        let agent = agents.open(id).await.map_err(failed)?;
+        let agent = self.open_agent(id).await?;
         Ok(self.sessions.subscribe(agent).agent.clone())
+    }
+
+    pub async fn open_agent(&mut self, id: &SessionId) -> Result<Arc<dyn Agent>> {
+        self.sessions.settle(id).await;
+        let agents = service::<dyn Agents>(&self.folders.holding(id)?)?;
+        agents.open(id).await.map_err(failed)
     }
 
     async fn new_session(&mut self, id: Option<Id>, params: NewSessionParams) -> Result<()> {
@@ -90,6 +95,8 @@ impl Front {
         let preset = params.preset.or(self.folders.setup.default_preset.clone());
         let agent = agents.create(preset).await.map_err(failed)?;
         let session_id = agent.session().id().clone();
+        self.session_used(&*agent);
+        self.session_used(&*agent);
         let last_seq = self.sessions.subscribe(agent).last_seq;
         let events = read(&*store, &session_id, 0, last_seq)?;
         let events = events.into_iter().map(Arc::new).collect();
@@ -106,6 +113,7 @@ impl Front {
 
     async fn open_session(&mut self, id: Option<Id>, params: SessionRef) -> Result<()> {
         let agent = self.agent(&params.session_id).await?;
+        self.session_used(&*agent);
         let last_seq = self.sessions.subscribe(agent).last_seq;
         self.outbox.answer(id, Ok(OpenSessionResult { last_seq }));
         Ok(())
@@ -135,14 +143,17 @@ impl Front {
         Ok(())
     }
 
-    fn close_session(&mut self, id: Option<Id>, params: SessionRef) -> Result<()> {
+    pub fn close_session(&mut self, id: Option<Id>, params: SessionRef) -> Result<()> {
         let agents = service::<dyn Agents>(&self.folders.holding(&params.session_id)?)?;
-        let outbox = self.outbox.clone();
-        self.sessions
-            .in_order(&params.session_id.clone(), async move {
-                agents.close(&params.session_id).await;
-                outbox.answer(id, Ok(()));
+        let handle = self.handle.clone();
+        self.sessions.close(&params.session_id.clone(), async move {
+            agents.close(&params.session_id).await;
+            handle.tell(|front| {
+                // The lock goes with the subscription.
+                front.sessions.flush();
+                front.outbox.answer(id, Ok(()));
             });
+        });
         Ok(())
     }
 
@@ -177,6 +188,7 @@ impl Front {
             source: None,
         };
         let (agent, outbox) = (self.agent(&params.session_id).await?, self.outbox.clone());
+        self.session_used(&*agent);
         self.sessions.in_order(&params.session_id, async move {
             let sent = match kind {
                 InboxKind::Inject => {

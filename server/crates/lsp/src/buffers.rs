@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use tower_lsp_server::gen_lsp_types::{
     CodeActionParams, CodeActionResponse, Diagnostic, ExecuteCommandParams,
 };
-use tower_lsp_server::jsonrpc::{Error, Request, Result};
-use tower_service::Service;
+use tower_lsp_server::jsonrpc::{Error, Result};
 
 use crate::actions::action;
 use crate::documents::Document;
@@ -33,11 +32,10 @@ impl Handle {
         let path = path.to_owned();
         let made = self.ask(move |front| {
             let params = params(front, front.documents.get(&path)?)?;
-            Some((front.client.clone(), params))
+            Some(front.request(method, params))
         });
-        if let Ok(Some((mut client, params))) = made.await {
-            let request = Request::build(method).id(client.next_request_id());
-            _ = client.call(request.params(params).finish()).await;
+        if let Ok(Some(answer)) = made.await {
+            answer.await;
         }
     }
 }

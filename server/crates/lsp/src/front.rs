@@ -5,10 +5,12 @@ use std::path::Path;
 
 use belay_protocol::{Body, Event, SessionId};
 use futures::future::BoxFuture;
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 use tower_lsp_server::Client;
 use tower_lsp_server::jsonrpc::Request;
+use tower_service::Service;
 
 use crate::announced::Announced;
 use crate::documents::{DocumentEvent, Documents};
@@ -43,6 +45,7 @@ pub struct Front {
     pub handle: Handle,
     pub documents: Documents,
     pub published: Published,
+    pub chats: crate::chat::Chats,
     pub marks: crate::review::Marks,
     pub findings: crate::findings::Findings,
     pub attention: crate::approvals::Attention,
@@ -62,6 +65,7 @@ impl Front {
             handle: handle.clone(),
             documents: Documents::default(),
             published: Published::default(),
+            chats: Default::default(),
             marks: Default::default(),
             findings: Default::default(),
             attention: Default::default(),
@@ -102,6 +106,7 @@ impl Front {
         self.review_document(path, event);
         self.move_findings(path, event);
         self.attend(path, event);
+        self.chat_document_changed(path, event);
     }
 
     /// Runs for each event but streamed text, ahead of whatever the client sends on hearing of it.
@@ -114,6 +119,19 @@ impl Front {
         }
     }
 
+    /// A request to the client, which is sent when a task awaits it. True if the answer is no error.
+    pub fn request(
+        &self,
+        method: &'static str,
+        params: Value,
+    ) -> impl Future<Output = bool> + use<> {
+        let mut client = self.client.clone();
+        let request = Request::build(method)
+            .id(client.next_request_id())
+            .params(params);
+        async move { matches!(client.call(request.finish()).await, Ok(Some(answer)) if answer.is_ok()) }
+    }
+
     pub async fn close_all(&mut self) {
         self.folders.setup.buffers.detach();
         let folders = self.folders.take_all();
@@ -122,6 +140,7 @@ impl Front {
 
     /// The client hears how each turn ended. Reads end before their store is unloaded.
     pub async fn close(&mut self, folders: Vec<Folder>) {
+        self.sessions.finish_jobs().await;
         futures::future::join_all(folders.iter().map(Folder::stop)).await;
         self.sessions.flush();
         self.reads.close();

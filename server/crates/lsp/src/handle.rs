@@ -11,10 +11,18 @@ pub struct Handle(pub mpsc::UnboundedSender<Input>);
 
 impl Handle {
     pub fn tell(&self, job: impl FnOnce(&mut Front) + Send + 'static) {
-        _ = self.0.send(Input::Run(Box::new(|front| {
+        self.start(|front| {
             job(front);
             Box::pin(async {})
-        })));
+        });
+    }
+
+    /// Like `tell`, for a job that awaits; see `run`.
+    pub fn start(
+        &self,
+        job: impl for<'a> FnOnce(&'a mut Front) -> BoxFuture<'a, ()> + Send + 'static,
+    ) {
+        _ = self.0.send(Input::Run(Box::new(job)));
     }
 
     /// Fails once the server is ending. The front itself must never wait for this.
@@ -33,9 +41,7 @@ impl Handle {
         job: impl for<'a> FnOnce(&'a mut Front) -> BoxFuture<'a, T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        _ = self.0.send(Input::Run(Box::new(|front| {
-            Box::pin(async move { _ = reply.send(job(front).await) })
-        })));
+        self.start(|front| Box::pin(async move { _ = reply.send(job(front).await) }));
         answer
             .await
             .map_err(|_| crate::failed("the server is ending"))

@@ -9,6 +9,7 @@ mod agent;
 mod announced;
 mod approvals;
 mod buffers;
+mod chat;
 mod documents;
 mod findings;
 mod folders;

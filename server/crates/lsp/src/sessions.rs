@@ -17,6 +17,10 @@ pub struct Subscription {
     pub agent: Arc<dyn Agent>,
     /// The last event that was sent, or that came before the subscription.
     pub last_seq: Seq,
+    /// The chat file shows the session, so the client has no use for its events.
+    quiet: bool,
+    /// A job that closes the session has been queued.
+    closing: bool,
     events: Events,
     batch: Vec<Arc<Event>>,
 }
@@ -49,6 +53,12 @@ impl Sessions {
 
     /// A second subscription to a session is the first one.
     pub fn subscribe(&mut self, agent: Arc<dyn Agent>) -> &Subscription {
+        let open = self.subscribe_quietly(agent);
+        open.quiet = false;
+        open
+    }
+
+    pub fn subscribe_quietly(&mut self, agent: Arc<dyn Agent>) -> &mut Subscription {
         self.open
             .entry(agent.session().id().clone())
             .or_insert_with(|| {
@@ -56,6 +66,8 @@ impl Sessions {
                 Subscription {
                     agent,
                     last_seq,
+                    quiet: true,
+                    closing: false,
                     events,
                     batch: Vec::new(),
                 }
@@ -77,6 +89,31 @@ impl Sessions {
             tokio::spawn(lane.clone());
             self.lanes.insert(id.clone(), lane);
         }
+    }
+
+    /// Like `in_order`, for the job that closes the session.
+    pub fn close(&mut self, id: &SessionId, job: impl Future<Output = ()> + Send + 'static) {
+        self.open
+            .get_mut(id)
+            .into_iter()
+            .for_each(|open| open.closing = true);
+        self.in_order(id, job);
+    }
+
+    /// Flushes, and lets a session that is closing finish, so that the caller can open it anew.
+    pub async fn settle(&mut self, id: &SessionId) {
+        if self.get(id).is_some_and(|open| open.closing)
+            && let Some(lane) = self.lanes.remove(id)
+        {
+            lane.await;
+        }
+        self.flush();
+    }
+
+    /// Gives messages that are on their way a moment to reach the log before it closes.
+    pub async fn finish_jobs(&mut self) {
+        let lanes = futures::future::join_all(self.lanes.values().cloned());
+        _ = tokio::time::timeout(std::time::Duration::from_secs(2), lanes).await;
     }
 
     /// Ends the running turn, and one that a message still on its way starts. False if not open.
@@ -123,8 +160,10 @@ impl Sessions {
                             .tell(move |front| front.event_logged(&id, &event));
                     }
                 }
-                self.outbox
-                    .notify(method::EVENTS, EventsParams { session_id, events });
+                if !open.quiet {
+                    self.outbox
+                        .notify(method::EVENTS, EventsParams { session_id, events });
+                }
             }
             if closed && let Some(failure) = open.agent.session().failure() {
                 let message =

@@ -7,6 +7,7 @@ use tower_lsp_server::jsonrpc::Result;
 
 use crate::actions::{COMMANDS, COMMANDS_ASIDE};
 use crate::announced::Announced;
+use crate::chat::Pending;
 use crate::documents::DocumentEvent;
 use crate::front::Phase;
 use crate::handle::Handle;
@@ -15,6 +16,13 @@ pub struct Standard(pub Handle);
 
 fn uris(folders: Vec<WorkspaceFolder>) -> Vec<String> {
     folders.into_iter().map(|folder| folder.uri.0).collect()
+}
+
+async fn finish<T: serde::de::DeserializeOwned>(pending: Option<Pending>) -> Result<Option<T>> {
+    match pending {
+        Some(pending) => serde_json::from_value(pending.await).map_err(crate::failed),
+        None => Ok(None),
+    }
 }
 
 impl LanguageServer for Standard {
@@ -26,7 +34,7 @@ impl LanguageServer for Standard {
             Some(WorkspaceFolders::WorkspaceFolderList(list)) if !list.is_empty() => uris(list),
             _ => Vec::from_iter(params.root_uri.map(|uri| uri.0)),
         };
-        let result = json!({
+        let mut result = json!({
             "serverInfo": {"name": "belay", "version": env!("CARGO_PKG_VERSION")},
             "capabilities": {
                 "positionEncoding": announced.encoding.name(),
@@ -39,6 +47,12 @@ impl LanguageServer for Standard {
                 "experimental": {"agent": {"version": belay_protocol::PROTOCOL_VERSION}},
             },
         });
+        // These serve the chat file alone.
+        if !announced.agent {
+            let capabilities = &mut result["capabilities"];
+            capabilities["completionProvider"] = json!({"triggerCharacters": ["@", "/", " "]});
+            capabilities["definitionProvider"] = json!(true);
+        }
         self.0.tell(move |front| {
             front.phase = Phase::Running;
             front.announced = announced;
@@ -129,6 +143,19 @@ impl LanguageServer for Standard {
         self.0
             .with_marks(uri.clone(), move |front| Some(front.review_lenses(&uri)))
             .await
+    }
+
+    async fn completion(&self, params: CompletionParams) -> Result<Option<CompletionResponse>> {
+        let at = params.text_document_position_params;
+        finish(self.0.ask(move |front| front.complete(&at)).await?).await
+    }
+
+    async fn goto_definition(
+        &self,
+        params: DefinitionParams,
+    ) -> Result<Option<DefinitionResponse>> {
+        let at = params.text_document_position_params;
+        finish(self.0.ask(move |front| front.definition(&at)).await?).await
     }
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {

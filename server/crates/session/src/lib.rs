@@ -1,6 +1,8 @@
 //! Pure folds over a session's events: its state, what the model sees, and what a crash left open.
 //! Nothing here does I/O.
 
+pub mod display;
+
 mod repair;
 mod request;
 mod state;

@@ -125,8 +125,7 @@ pub fn user_text(message: &UserMessage) -> Cow<'_, str> {
             );
         }
         if let Some(content) = &attachment.text {
-            let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-            let fence = "`".repeat(longest.max(2) + 1);
+            let fence = crate::display::fence(content);
             let _ = write!(
                 text,
                 "\n{fence}\n{}\n{fence}",

@@ -1,6 +1,9 @@
-//! Keeps text from models, tools and files from acting on a terminal. What would act is spelled out.
+//! Text for people, as every front words it. What a model, a tool or a file wrote must not act on a
+//! terminal, so what would act is spelled out.
 
 use std::borrow::Cow;
+
+use belay_protocol::{ToolCall, ToolResult, TurnEnd, TurnReason};
 
 /// Running text: it keeps its tabs and line ends.
 pub fn prose(text: &str) -> Cow<'_, str> {
@@ -34,6 +37,43 @@ pub fn shorten(text: &str, limit: usize) -> String {
         short.push('…');
     }
     short
+}
+
+/// Why a turn did not complete, if it did not.
+pub fn turn_problem(end: &TurnEnd) -> Option<String> {
+    let general = match end.reason {
+        TurnReason::Completed => return None,
+        TurnReason::Cancelled => "The turn was cancelled.",
+        TurnReason::Interrupted => "The turn was cut short: belay stopped while it ran.",
+        TurnReason::Blocked => "A policy blocked the turn.",
+        TurnReason::MaxTokens => "The answer was cut off at the model's output limit.",
+        TurnReason::Error => "The turn failed.",
+    };
+    Some(end.message.clone().unwrap_or_else(|| general.into()))
+}
+
+/// What a running turn is busy with, given its first call without a result.
+pub fn activity(call: Option<&ToolCall>, reasoning: bool) -> String {
+    match call {
+        Some(call) => format!("{} {}", call.name, shorten(&call.title, 200)),
+        None if reasoning => "thinking".into(),
+        None => "waiting for the model".into(),
+    }
+}
+
+/// How a call ended, in one line.
+pub fn outcome(result: &ToolResult) -> String {
+    let summary = shorten(&result.card.summary, 200);
+    match &result.code {
+        Some(code) => format!("{code}: {summary}"),
+        None => summary,
+    }
+}
+
+/// A Markdown fence that nothing in `content` can close.
+pub fn fence(content: &str) -> String {
+    let longest = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(longest.max(2) + 1)
 }
 
 fn replace(text: &str, acts: impl Fn(char) -> bool, by: impl Fn(char) -> String) -> Cow<'_, str> {
