@@ -379,6 +379,16 @@ lastSeq: number, };
  */
 export type PluginRecord = { plugin: string, value: JsonValue, };
 
+export type QueuedMessage = {
+/**
+ * The `seq` of the `inbox/add`.
+ */
+id: number, kind: InboxKind, text: string,
+/**
+ * The plugin that wrote it; absent when the user did.
+ */
+source?: string | null, };
+
 export type ReadEventsParams = { sessionId: SessionId,
 /**
  * By default 0: from the first event.
@@ -504,7 +514,19 @@ contextTokens: number,
 /**
  * What to set before a message can be answered.
  */
-problem?: string | null, };
+problem?: string | null,
+/**
+ * A turn is under way.
+ */
+running: boolean,
+/**
+ * The messages that wait, oldest first.
+ */
+queued: Array<QueuedMessage>,
+/**
+ * The `seq` of each `approval/asked` that waits, oldest first.
+ */
+approvals: Array<number>, };
 
 export type StepEnd = { status: TurnReason, usage?: Usage | null,
 /**

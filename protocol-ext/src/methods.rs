@@ -57,6 +57,22 @@ wire! {
         /// What to set before a message can be answered.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub problem: Option<String>,
+        /// A turn is under way.
+        pub running: bool,
+        /// The messages that wait, oldest first.
+        pub queued: Vec<QueuedMessage>,
+        /// The `seq` of each `approval/asked` that waits, oldest first.
+        pub approvals: Vec<Seq>,
+    }
+
+    pub struct QueuedMessage {
+        /// The `seq` of the `inbox/add`.
+        pub id: Seq,
+        pub kind: InboxKind,
+        pub text: String,
+        /// The plugin that wrote it; absent when the user did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub source: Option<String>,
     }
 
     #[derive(Default)]

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use belay_protocol::{Choice, CommandInfo, InboxKind, Notice, SessionId, Status, UserMessage};
+use belay_protocol::{
+    Choice, CommandInfo, InboxKind, Notice, QueuedMessage, SessionId, Status, UserMessage,
+};
 
 use crate::{Agent, AgentError, AgentResult, Model, Session, attach};
 
@@ -96,11 +98,20 @@ pub fn status(session: &Session) -> Status {
         Ok(model) => session.state(|state| (model.problem(state), model.context_window(state))),
         Err(error) => (Some(error.to_string()), None),
     };
-    Status {
-        model: current("model"),
-        mode: current("mode"),
+    let (model, mode) = (current("model"), current("mode"));
+    session.state(|state| Status {
+        model,
+        mode,
         context_window,
-        context_tokens: session.state(|state| state.context_tokens),
+        context_tokens: state.context_tokens,
         problem,
-    }
+        running: state.turn.is_some(),
+        queued: Vec::from_iter(state.inbox.iter().map(|queued| QueuedMessage {
+            id: queued.id,
+            kind: queued.kind,
+            text: queued.message.text.clone(),
+            source: queued.message.source.clone(),
+        })),
+        approvals: state.approvals.keys().copied().collect(),
+    })
 }
