@@ -481,13 +481,21 @@ export type SessionId = string;
 
 export type SessionInfo = { id: SessionId,
 /**
- * The start of the user's first message.
+ * The one that was set, or else the start of the user's first message.
  */
 title: string,
 /**
  * Milliseconds since the Unix epoch.
  */
-created: number, updated: number, };
+created: number, updated: number,
+/**
+ * `total` as one line for people; absent while no token is counted.
+ */
+usage?: string | null,
+/**
+ * A turn that still runs may be left out.
+ */
+total: Total, };
 
 export type SessionRef = { sessionId: SessionId, };
 
@@ -526,7 +534,11 @@ queued: Array<QueuedMessage>,
 /**
  * The `seq` of each `approval/asked` that waits, oldest first.
  */
-approvals: Array<number>, };
+approvals: Array<number>, title: string,
+/**
+ * `totals` as one line for people; absent while no token is counted.
+ */
+usage?: string | null, totals: Totals, };
 
 export type StepEnd = { status: TurnReason, usage?: Usage | null,
 /**
@@ -577,11 +589,42 @@ parameters: JsonValue, };
  */
 export type ToolStart = { callId: string, };
 
+/**
+ * The sum over the answered requests of a turn or a session.
+ */
+export type Total = { requests: number,
+/**
+ * Cached tokens included.
+ */
+inputTokens: number, cachedTokens: number, outputTokens: number,
+/**
+ * The share of the input that was cached, from 0 to 1.
+ */
+cacheHitRate: number,
+/**
+ * In US dollars; absent if no request had a price.
+ */
+cost?: number | null,
+/**
+ * The requests that `cost` leaves out, as their price or their tokens are not known.
+ */
+unpriced: number, };
+
+export type Totals = {
+/**
+ * The running turn, or else the last one.
+ */
+turn: Total, session: Total, };
+
 export type TurnEnd = { reason: TurnReason,
 /**
  * What went wrong, or what blocked the turn.
  */
-message?: string | null, };
+message?: string | null,
+/**
+ * `totals` as one line for people; absent if the turn had no tokens counted.
+ */
+usage?: string | null, totals?: Totals | null, };
 
 export type TurnReason = "completed" | "cancelled" | "interrupted" | "blocked" | "max-tokens" | "error";
 
@@ -589,9 +632,13 @@ export type TurnStart = { turn: number, };
 
 export type Usage = {
 /**
- * Cached tokens included.
+ * Tokens read from the cache or written to it included.
  */
-inputTokens: number, cachedTokens: number, outputTokens: number, };
+inputTokens: number, cachedTokens: number, cacheWriteTokens: number, outputTokens: number,
+/**
+ * In US dollars, at the prices of the time; absent if they were not known.
+ */
+cost?: number | null, };
 
 /**
  * A message to the model. As an event, its parent is the `inbox/add` that it was claimed from.

@@ -38,16 +38,22 @@ wire! {
         pub turn: u64,
     }
 
+    #[derive(Default)]
     pub struct TurnEnd {
         pub reason: TurnReason,
         /// What went wrong, or what blocked the turn.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub message: Option<String>,
+        /// `totals` as one line for people; absent if the turn had no tokens counted.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub usage: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub totals: Option<Totals>,
     }
 
-    #[derive(Copy, Eq)]
+    #[derive(Copy, Eq, Default)]
     #[serde(rename_all = "kebab-case")]
-    pub enum TurnReason { Completed, Cancelled, Interrupted, Blocked, MaxTokens, Error }
+    pub enum TurnReason { #[default] Completed, Cancelled, Interrupted, Blocked, MaxTokens, Error }
 
     pub struct StepStart {
         /// Counts from 1 over the whole session.

@@ -16,6 +16,7 @@ mod methods;
 mod model;
 mod review;
 mod tool;
+mod usage;
 
 pub use event::*;
 pub use inbox::*;
@@ -23,6 +24,7 @@ pub use methods::*;
 pub use model::*;
 pub use review::*;
 pub use tool::*;
+pub use usage::*;
 
 /// The version that `initialize` announces under `capabilities.experimental.agent`.
 pub const PROTOCOL_VERSION: u32 = 1;

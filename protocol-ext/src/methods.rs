@@ -63,6 +63,11 @@ wire! {
         pub queued: Vec<QueuedMessage>,
         /// The `seq` of each `approval/asked` that waits, oldest first.
         pub approvals: Vec<Seq>,
+        pub title: String,
+        /// `totals` as one line for people; absent while no token is counted.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub usage: Option<String>,
+        pub totals: Totals,
     }
 
     pub struct QueuedMessage {
@@ -110,11 +115,16 @@ wire! {
     #[serde(rename_all = "camelCase")]
     pub struct SessionInfo {
         pub id: SessionId,
-        /// The start of the user's first message.
+        /// The one that was set, or else the start of the user's first message.
         pub title: String,
         /// Milliseconds since the Unix epoch.
         pub created: u64,
         pub updated: u64,
+        /// `total` as one line for people; absent while no token is counted.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub usage: Option<String>,
+        /// A turn that still runs may be left out.
+        pub total: Total,
     }
 
     #[serde(rename_all = "camelCase")]

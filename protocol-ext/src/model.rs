@@ -92,7 +92,7 @@ wire! {
     #[serde(rename_all = "kebab-case")]
     pub enum Finish { #[default] Stop, MaxTokens, Cancelled }
 
-    #[derive(Copy, Eq, Default)]
+    #[derive(Copy, Default)]
     #[serde(rename_all = "camelCase")]
     pub struct Usage {
         /// Tokens read from the cache or written to it included.
@@ -101,5 +101,8 @@ wire! {
         #[serde(default)]
         pub cache_write_tokens: u64,
         pub output_tokens: u64,
+        /// In US dollars, at the prices of the time; absent if they were not known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cost: Option<f64>,
     }
 }

@@ -112,7 +112,7 @@ fn a_stream_may_be_split_at_any_byte_and_carry_comments() {
         )]);
         let world = World::new().with_model(&model);
         assert_eq!(world.run(&["run", "Go."]).ok().trim_end(), "Grüße, 世界 🧗");
-        let usage = json!({"inputTokens": 30, "cachedTokens": 20, "outputTokens": 5});
+        let usage = json!({"inputTokens": 30, "cachedTokens": 20, "cacheWriteTokens": 0, "outputTokens": 5});
         assert_eq!(world.data("step/end")[0]["usage"], usage);
     }
 }

@@ -38,10 +38,7 @@ impl Loop for Echo {
                 ..AssistantMessage::default()
             })?;
         }
-        Ok(TurnEnd {
-            reason: TurnReason::Completed,
-            message: None,
-        })
+        Ok(TurnEnd::default())
     }
 }
 

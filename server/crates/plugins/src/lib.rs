@@ -17,6 +17,7 @@ mod approvals;
 mod bash;
 mod chat;
 mod commands;
+mod cost;
 mod credentials;
 mod diagnostics;
 mod file_finder;
@@ -31,6 +32,7 @@ mod sandbox;
 mod sqlite;
 mod tools;
 mod workspace;
+mod wrapped_model;
 
 use belay_kernel::Spec;
 use belay_seams::Workspace;
@@ -54,6 +56,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         model::HttpModel.into(),
         chat::Chat.into(),
         retry::Retry.into(),
+        cost::Cost.into(),
         repeat_guard::RepeatGuard.into(),
         tools::ToolsPlugin.into(),
         approvals::Approvals.into(),

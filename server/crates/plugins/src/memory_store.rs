@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
-use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
+use belay_protocol::{Event, Seq, SessionId, SessionInfo};
 use belay_seams::{FileRecord, Store, StoreError, StoreResult, Writer, file_of, hash};
 use parking_lot::Mutex;
 
@@ -156,15 +156,13 @@ impl Store for MemoryStore {
 impl Log {
     fn info(&self) -> SessionInfo {
         let events = self.events.lock();
-        let title = events.iter().find_map(|event| match &event.body {
-            Body::InboxAdd(add) if add.message.source.is_none() => {
-                add.message.text.trim().lines().next()
-            }
-            _ => None,
-        });
+        let mut state = belay_session::State::default();
+        events.iter().for_each(|event| state.apply(event));
         SessionInfo {
             id: self.id.clone(),
-            title: title.unwrap_or_default().chars().take(80).collect(),
+            title: state.title,
+            usage: belay_session::total_text(&state.totals.session),
+            total: state.totals.session,
             created: events.first().map_or(0, |event| event.time),
             updated: events.last().map_or(0, |event| event.time),
         }

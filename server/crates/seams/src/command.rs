@@ -105,6 +105,9 @@ pub fn status(session: &Session) -> Status {
         context_window,
         context_tokens: state.context_tokens,
         problem,
+        title: state.title.clone(),
+        usage: belay_session::totals_text(&state.totals),
+        totals: state.totals,
         running: state.turn.is_some(),
         queued: Vec::from_iter(state.inbox.iter().map(|queued| QueuedMessage {
             id: queued.id,

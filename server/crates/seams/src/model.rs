@@ -48,7 +48,8 @@ pub struct Answer {
     pub usage: Option<Usage>,
 }
 
-/// Takes the deltas of an answer as they arrive.
+/// Takes the deltas of an answer as they arrive. An empty one says that the answer has grown by
+/// something that is not shown, such as a fragment of a call; a keep-alive must not give one.
 pub type Deltas<'a> = &'a mut (dyn FnMut(ChunkKind, &str) + Send);
 
 pub struct Request<'a> {

@@ -7,11 +7,15 @@ mod repair;
 mod request;
 mod state;
 mod surface;
+mod title;
+mod usage;
 
 pub use repair::{Draft, close_calls, codes, failure, repair};
 pub use request::{Encoder, RequestBody, RequestCache};
 pub use state::{OpenCall, Queued, State};
 pub use surface::{Entry, Message, Surface, user_text};
+pub use title::{TITLE_KEY, Title};
+pub use usage::{add_usage, dollars_text, tokens_text, total_text, totals_text};
 
 #[cfg(test)]
 mod tests;

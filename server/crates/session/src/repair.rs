@@ -2,7 +2,7 @@
 
 use belay_protocol::*;
 
-use crate::{OpenCall, State};
+use crate::{OpenCall, State, total_text, totals_text};
 
 /// The codes that a failed call's text begins with. Tools may add their own.
 pub mod codes {
@@ -86,6 +86,8 @@ pub fn repair(
             TurnEnd {
                 reason: TurnReason::Interrupted,
                 message: None,
+                usage: total_text(&state.totals.turn).and(totals_text(&state.totals)),
+                totals: Some(state.totals),
             },
         ));
     }

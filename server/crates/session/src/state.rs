@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use belay_protocol::*;
 
-use crate::Surface;
+use crate::{Surface, Title, add_usage};
 
 /// A message that waits in the inbox.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,8 @@ pub struct State {
     pub steps: u64,
     /// The last request and its answer, as the provider counted them.
     pub context_tokens: u64,
+    pub totals: Totals,
+    pub title: String,
     /// The `turn/start` and `step/start` that have no end yet.
     pub turn: Option<Seq>,
     pub step: Option<Seq>,
@@ -53,6 +55,10 @@ pub struct State {
 impl State {
     pub fn apply(&mut self, event: &Arc<Event>) {
         self.last_seq = event.seq;
+        self.count(&event.body);
+        if let Some(title) = Title::of(&event.body).filter(|it| it.set || self.title.is_empty()) {
+            self.title = title.text;
+        }
         match &event.body {
             Body::SessionStart(start) => self.preset = start.preset.clone(),
             Body::SessionSet(set) => _ = self.settings.insert(set.key.clone(), set.value.clone()),
@@ -173,6 +179,20 @@ impl State {
     /// Whether the inbox holds a message that starts a turn.
     pub fn wants_turn(&self) -> bool {
         self.has_queued(InboxKind::FollowUp) || self.has_queued(InboxKind::Steer)
+    }
+
+    fn count(&mut self, body: &Body) {
+        let usage = match body {
+            Body::TurnStart(_) => return self.totals.turn = Total::default(),
+            Body::StepEnd(end) if end.usage.is_some() || end.status == TurnReason::Completed => {
+                end.usage
+            }
+            _ => return,
+        };
+        self.totals.session = add_usage(self.totals.session, usage);
+        if self.turn.is_some() {
+            self.totals.turn = add_usage(self.totals.turn, usage);
+        }
     }
 
     fn call_of(&mut self, event: &Event) -> Option<&mut OpenCall> {

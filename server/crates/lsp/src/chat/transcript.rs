@@ -123,6 +123,7 @@ impl Transcript {
             Body::TurnEnd(end) => {
                 self.running = false;
                 turn_problem(end).inspect(|problem| self.warn(problem));
+                self.add(Block::of("· ", end.usage.as_deref().unwrap_or_default()));
             }
             _ => {}
         }

@@ -156,5 +156,9 @@ async fn kept_going(cx: &StepContext, step: Seq) -> bool {
 }
 
 fn end(reason: TurnReason, message: Option<String>) -> TurnEnd {
-    TurnEnd { reason, message }
+    TurnEnd {
+        reason,
+        message,
+        ..TurnEnd::default()
+    }
 }

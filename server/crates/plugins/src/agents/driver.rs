@@ -79,6 +79,7 @@ impl Driver {
         let error = |message| TurnEnd {
             reason: TurnReason::Error,
             message: Some(message),
+            ..TurnEnd::default()
         };
         let end = match ended.await {
             Ok(end) => end.unwrap_or_else(|failure| error(failure.to_string())),
@@ -137,13 +138,13 @@ pub async fn recover(session: &Session, end: Option<TurnEnd>) -> StoreResult<()>
         let mut drafts = belay_session::repair(state, |open| verdicts.get(&open.call.id).cloned());
         if let (
             Some(Draft {
-                body: body @ Body::TurnEnd(_),
+                body: Body::TurnEnd(logged),
                 ..
             }),
             Some(end),
         ) = (drafts.last_mut(), end)
         {
-            *body = end.into();
+            (logged.reason, logged.message) = (end.reason, end.message);
         }
         drafts
     });

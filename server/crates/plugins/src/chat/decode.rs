@@ -93,6 +93,7 @@ impl Decoder for ChatDecoder {
                 cached_tokens: usage.prompt_cache_hit_tokens.or(cached).unwrap_or(0),
                 cache_write_tokens: 0,
                 output_tokens: usage.completion_tokens.unwrap_or(0),
+                cost: None,
             });
         }
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
@@ -136,19 +137,18 @@ impl Decoder for ChatDecoder {
 impl ChatDecoder {
     fn delta(&mut self, delta: Delta, deltas: Deltas<'_>) {
         let message = &mut self.answer.message;
-        if let Some(text) = filled(delta.reasoning_content).or(delta.reasoning) {
+        if let Some(text) = filled(delta.reasoning_content).or(filled(delta.reasoning)) {
             deltas(ChunkKind::Reasoning, &text);
             message.reasoning.push_str(&text);
         }
-        if let Some(text) = filled(delta.content).or(delta.refusal) {
+        if let Some(text) = filled(delta.content).or(filled(delta.refusal)) {
             deltas(ChunkKind::Text, &text);
             message.text.push_str(&text);
         }
-        delta
-            .tool_calls
-            .into_iter()
-            .flatten()
-            .for_each(|fragment| self.fragment(fragment));
+        delta.tool_calls.into_iter().flatten().for_each(|fragment| {
+            deltas(ChunkKind::Text, "");
+            self.fragment(fragment);
+        });
     }
 
     /// A fragment continues the latest call with its index, unless it brings another id.

@@ -75,6 +75,7 @@ impl Db {
         sql.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512",
         )?;
+        sql.execute_batch(super::listing::SCHEMA)?;
         sql.execute_batch(super::unreviewed::SCHEMA)?;
         sql.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
         let wal = Arc::new(File::open(dir.join(format!("{FILE}-wal")))?);

@@ -1,6 +1,7 @@
 //! The log store: one SQLite database for each workspace, opened on first use.
 
 mod db;
+mod listing;
 mod rows;
 mod unreviewed;
 
@@ -9,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, View, seams};
-use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
+use belay_protocol::{Event, Seq, SessionId, SessionInfo};
 use belay_seams::*;
 use parking_lot::Mutex;
 use rusqlite::{OptionalExtension, TransactionBehavior, params};
@@ -40,7 +41,6 @@ impl Plugin for SqliteStore {
 
 /// Rows that one query reads. The connection is free for writers between two queries.
 const PAGE: usize = 256;
-const TITLE_CHARS: usize = 80;
 
 struct Log(Arc<Shared>);
 
@@ -138,22 +138,7 @@ impl Store for Log {
     }
 
     fn list(&self) -> StoreResult<Vec<SessionInfo>> {
-        self.0.query(|db| {
-            let all =
-                "SELECT id, title, created, updated FROM sessions ORDER BY updated DESC, key DESC";
-            let mut select = db.sql.prepare(all)?;
-            let sessions = select.query_map([], |row| {
-                let time = |column| row.get::<_, i64>(column).map(|time| time as u64);
-                let (id, title) = (SessionId(row.get(0)?), row.get(1)?);
-                Ok(SessionInfo {
-                    id,
-                    title,
-                    created: time(2)?,
-                    updated: time(3)?,
-                })
-            })?;
-            Ok(sessions.collect::<Result<_, _>>()?)
-        })
+        self.0.query(|db| listing::all(&db.sql))
     }
 
     fn scan(
@@ -254,14 +239,13 @@ struct SessionWriter {
 impl Writer for SessionWriter {
     fn commit(&self, events: &[Arc<Event>]) -> StoreResult<()> {
         self.shared.with(|db| {
-            let transaction = db.sql.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let transaction = db
+                .sql
+                .transaction_with_behavior(TransactionBehavior::Immediate)?;
             for event in events {
                 db.packer.insert(&transaction, self.key, event)?;
                 unreviewed::note(&transaction, self.key, event)?;
-                if let Some(title) = touches(&event.body) {
-                    let touch = "UPDATE sessions SET updated = ?2, title = iif(title = '', ?3, title) WHERE key = ?1";
-                    transaction.prepare_cached(touch)?.execute(params![self.key, event.time as i64, title])?;
-                }
+                listing::note(&transaction, self.key, event)?;
             }
             Ok(transaction.commit()?)
         })
@@ -277,23 +261,5 @@ impl Drop for SessionWriter {
     /// A child between `fork` and `exec` shares the descriptor, so closing it would not be enough.
     fn drop(&mut self) {
         let _ = self.lock.unlock();
-    }
-}
-
-/// Whether an event counts as use of its session, with the title that it suggests.
-fn touches(body: &Body) -> Option<String> {
-    match body {
-        Body::InboxAdd(add) if add.message.source.is_none() => {
-            let line = add
-                .message
-                .text
-                .trim_start()
-                .lines()
-                .next()
-                .unwrap_or_default();
-            Some(line.chars().take(TITLE_CHARS).collect())
-        }
-        Body::TurnEnd(_) => Some(String::new()),
-        _ => None,
     }
 }

@@ -1,0 +1,48 @@
+//! What a list of sessions shows, kept up as events are written so that listing reads no events.
+
+use belay_protocol::{Body, Event, SessionId, SessionInfo, Total};
+use belay_session::{Title, total_text};
+use rusqlite::{Connection, params};
+
+use super::db::Failure;
+
+pub const SCHEMA: &str =
+    "CREATE TABLE IF NOT EXISTS totals (session INTEGER PRIMARY KEY, total TEXT NOT NULL)";
+
+pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure> {
+    let title = Title::of(&event.body);
+    if title.is_some() || matches!(event.body, Body::TurnEnd(_)) {
+        let (text, set) = title.map(|it| (it.text, it.set)).unwrap_or_default();
+        let touch = "UPDATE sessions SET updated = ?2, title = iif(?4 OR title = '', ?3, title) WHERE key = ?1";
+        sql.prepare_cached(touch)?
+            .execute(params![session, event.time as i64, text, set])?;
+    }
+    if let Body::TurnEnd(end) = &event.body
+        && let Some(totals) = end.totals
+    {
+        let total = totals.session;
+        sql.prepare_cached("REPLACE INTO totals VALUES (?, ?)")?
+            .execute(params![session, serde_json::json!(total).to_string()])?;
+    }
+    Ok(())
+}
+
+pub fn all(sql: &Connection) -> Result<Vec<SessionInfo>, Failure> {
+    let mut select = sql.prepare(
+        "SELECT id, title, created, updated, ifnull(total, '') FROM sessions
+         LEFT JOIN totals ON session = key ORDER BY updated DESC, key DESC",
+    )?;
+    let sessions = select.query_map([], |row| {
+        let time = |column| row.get::<_, i64>(column).map(|time| time as u64);
+        let total: Total = serde_json::from_str(&row.get::<_, String>(4)?).unwrap_or_default();
+        Ok(SessionInfo {
+            id: SessionId(row.get(0)?),
+            title: row.get(1)?,
+            created: time(2)?,
+            updated: time(3)?,
+            usage: total_text(&total),
+            total,
+        })
+    })?;
+    Ok(sessions.collect::<Result<_, _>>()?)
+}
