@@ -199,7 +199,7 @@ time: number,
 /**
  * The event that caused this one.
  */
-parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "review/keep", "data": ReviewKeep } | { "type": "review/revert", "data": ReviewRevert } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
+parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "review/keep", "data": ReviewKeep } | { "type": "review/revert", "data": ReviewRevert } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "side/request", "data": SideRequest } | { "type": "side/answer", "data": SideAnswer } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
 
 export type EventsParams = { sessionId: SessionId, events: Array<Event>, };
 
@@ -510,6 +510,33 @@ export type SessionStart = { workspace: string,
  */
 version: string, preset?: string | null, };
 
+/**
+ * How the `side/request` that is its parent ended. A crash leaves none.
+ */
+export type SideAnswer = { text: string, usage?: Usage | null, failure?: RequestFailed | null, finish: Finish,
+/**
+ * How many tools the model called. None of them runs.
+ */
+calls: number, };
+
+/**
+ * What goes ahead of a side request's text.
+ */
+export type SideContext = { "kind": "nothing" } | { "kind": "prefix", to: number, } | { "kind": "transcript", to: number, bytes: number, };
+
+/**
+ * Its body derives from this event and those before it. The model's view does not change.
+ */
+export type SideRequest = {
+/**
+ * Such as `summary` or `title`.
+ */
+purpose: string, route: Route, context: SideContext,
+/**
+ * The user message that ends the request.
+ */
+text: string, body: RequestStart, };
+
 export type Status = { model?: string | null, mode?: string | null,
 /**
  * In tokens, if it is known.
@@ -555,7 +582,12 @@ step: number, };
 /**
  * Swaps the messages from `from` to `to`, both included, for one that holds `text`.
  */
-export type SurfaceReplace = { from: number, to: number, text: string, };
+export type SurfaceReplace = { from: number, to: number, text: string,
+/**
+ * If set, the messages stay, and only long tool results among them change: each keeps
+ * this many bytes of its start and end, with `text` in between.
+ */
+keep?: number | null, };
 
 export type ToolCall = { callId: string, name: string,
 /**
@@ -639,6 +671,7 @@ inputTokens: number, cachedTokens: number, cacheWriteTokens: number, outputToken
  * In US dollars, at the prices of the time; absent if they were not known.
  */
 cost?: number | null, };
+inputTokens: number, cachedTokens: number, cacheWriteTokens: number, outputTokens: number, };
 
 /**
  * A message to the model. As an event, its parent is the `inbox/add` that it was claimed from.

@@ -86,6 +86,10 @@ wire! {
         pub from: Seq,
         pub to: Seq,
         pub text: String,
+        /// If set, the messages stay, and only long tool results among them change: each keeps
+        /// this many bytes of its start and end, with `text` in between.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub keep: Option<u64>,
     }
 
     /// Something for the user to read. The model does not see it.
@@ -149,6 +153,8 @@ bodies! {
     "review/revert" => ReviewRevert,
     "hook/decision" => HookDecision,
     "surface/replace" => SurfaceReplace,
+    "side/request" => SideRequest,
+    "side/answer" => SideAnswer,
     "notice" => Notice,
     "plugin/record" => PluginRecord,
 }

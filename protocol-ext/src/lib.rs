@@ -15,6 +15,7 @@ mod inbox;
 mod methods;
 mod model;
 mod review;
+mod side;
 mod tool;
 mod usage;
 
@@ -23,6 +24,7 @@ pub use inbox::*;
 pub use methods::*;
 pub use model::*;
 pub use review::*;
+pub use side::*;
 pub use tool::*;
 pub use usage::*;
 

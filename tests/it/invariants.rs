@@ -68,6 +68,7 @@ async fn random_session(rig: &Rig, seed: u64) -> Vec<Event> {
                     agent
                         .session()
                         .append(SurfaceReplace {
+                            keep: None,
                             from,
                             to,
                             text: "Summary.".into(),

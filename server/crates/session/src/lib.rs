@@ -5,16 +5,20 @@ pub mod display;
 
 mod repair;
 mod request;
+mod side;
 mod state;
 mod surface;
 mod title;
+mod tokens;
 mod usage;
 
 pub use repair::{Draft, close_calls, codes, failure, repair};
 pub use request::{Encoder, RequestBody, RequestCache};
+pub use side::{clip, side_body, side_header, transcript};
 pub use state::{OpenCall, Queued, State};
 pub use surface::{Entry, Message, Surface, user_text};
 pub use title::{TITLE_KEY, Title};
+pub use tokens::{Scale, header_size};
 pub use usage::{add_usage, dollars_text, tokens_text, total_text, totals_text};
 
 #[cfg(test)]

@@ -75,6 +75,16 @@ impl RequestCache {
     }
 }
 
+/// The body of a request that no later one extends, so nothing is cached.
+pub(crate) fn encode_once<'a>(
+    encoder: Box<dyn Encoder>,
+    messages: impl Iterator<Item = Message<'a>>,
+) -> RequestBody {
+    let mut encoded = Encoded::new((0, 0), encoder);
+    messages.for_each(|message| encoded.encoder.message(message, &mut encoded.open));
+    encoded.finish()
+}
+
 impl Encoded {
     fn new(key: (Seq, Seq), mut encoder: Box<dyn Encoder>) -> Self {
         let mut open = Vec::new();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use belay_protocol::*;
 
-use crate::{Surface, Title, add_usage};
+use crate::{Scale, Surface, Title, add_usage};
 
 /// A message that waits in the inbox.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,7 @@ pub struct State {
     /// The approvals that wait for a decision.
     pub approvals: BTreeMap<Seq, Arc<Event>>,
     pub surface: Surface,
+    pub scale: Scale,
 }
 
 impl State {
@@ -59,6 +60,7 @@ impl State {
         if let Some(title) = Title::of(&event.body).filter(|it| it.set || self.title.is_empty()) {
             self.title = title.text;
         }
+        self.scale.apply(&event.body, self.surface.size());
         match &event.body {
             Body::SessionStart(start) => self.preset = start.preset.clone(),
             Body::SessionSet(set) => _ = self.settings.insert(set.key.clone(), set.value.clone()),
@@ -129,7 +131,10 @@ impl State {
             }
             Body::ApprovalAsked(_) => _ = self.approvals.insert(event.seq, event.clone()),
             Body::ApprovalDecided(decided) => _ = self.approvals.remove(&decided.id),
-            Body::SurfaceReplace(span) => self.surface.replace(event, span, !self.calls.is_empty()),
+            Body::SurfaceReplace(span) => {
+                self.surface.replace(event, span, !self.calls.is_empty());
+                self.context_tokens = self.tokens();
+            }
             _ => {}
         }
     }
@@ -170,6 +175,11 @@ impl State {
                 call.name = "unnamed".into();
             }
         }
+    }
+
+    /// An estimate of the next request's tokens under the latest header, in constant time.
+    pub fn tokens(&self) -> u64 {
+        self.scale.tokens(self.scale.header() + self.surface.size())
     }
 
     pub fn has_queued(&self, kind: InboxKind) -> bool {

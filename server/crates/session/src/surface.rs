@@ -31,7 +31,13 @@ impl Entry {
         }
     }
 
-    fn is_result(&self) -> bool {
+    /// In the bytes that [`Scale`](crate::Scale) turns into tokens.
+    pub fn size(&self) -> u64 {
+        crate::tokens::message_size(&self.message())
+    }
+
+    /// Whether the entry belongs to the exchange before it, so that no cut may fall in front of it.
+    pub fn is_result(&self) -> bool {
         matches!(self.event.body, Body::ToolResult(_))
     }
 }
@@ -42,6 +48,7 @@ pub struct Surface {
     call_ids: HashSet<String>,
     /// Changes whenever the surface does anything but grow at its end.
     epoch: Seq,
+    size: u64,
 }
 
 impl Surface {
@@ -51,6 +58,16 @@ impl Surface {
 
     pub fn epoch(&self) -> Seq {
         self.epoch
+    }
+
+    /// The sum of the entries' sizes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The entries that stand at or before `seq`.
+    pub fn through(&self, seq: Seq) -> &[Entry] {
+        &self.entries[..self.entries.partition_point(|entry| entry.at <= seq)]
     }
 
     pub fn has_call(&self, id: &str) -> bool {
@@ -73,10 +90,12 @@ impl Surface {
             self.call_ids
                 .extend(message.calls.iter().map(|call| call.id.clone()));
         }
-        self.entries.push(Entry {
+        let entry = Entry {
             at: event.seq,
             event: event.clone(),
-        });
+        };
+        self.size += entry.size();
+        self.entries.push(entry);
     }
 
     /// The span shrinks to whole exchanges, so that no call loses its result or result its call.
@@ -84,6 +103,9 @@ impl Surface {
     pub(crate) fn replace(&mut self, event: &Arc<Event>, span: &SurfaceReplace, calls_open: bool) {
         let mut start = self.entries.partition_point(|entry| entry.at < span.from);
         let mut end = self.entries.partition_point(|entry| entry.at <= span.to);
+        if let Some(keep) = span.keep {
+            return self.shorten(start..end.max(start), keep, &span.text, event.seq);
+        }
         let splits = |at: usize| self.entries.get(at).map_or(calls_open, Entry::is_result);
         while start < end && splits(start) {
             start += 1;
@@ -98,12 +120,37 @@ impl Surface {
             at: self.entries[start].at,
             event: event.clone(),
         };
+        self.size += summary.size();
         for gone in self.entries.splice(start..end, [summary]) {
+            self.size -= gone.size();
             if let Body::ToolResult(result) = &gone.event.body {
                 self.call_ids.remove(&result.call_id);
             }
         }
         self.epoch = event.seq;
+    }
+
+    /// The entry gets an event of its own, so that the long one leaves memory.
+    fn shorten(&mut self, span: std::ops::Range<usize>, keep: u64, gap: &str, seq: Seq) {
+        for entry in &mut self.entries[span] {
+            if let Body::ToolResult(result) = &entry.event.body
+                && let Cow::Owned(text) = crate::clip(&result.text, keep as usize, gap)
+            {
+                let mut short = belay_protocol::ToolResult {
+                    text,
+                    ..crate::failure(&result.call_id, "", "")
+                };
+                short.code = result.code.clone();
+                short.card.failed = result.card.failed;
+                self.size -= entry.size();
+                entry.event = Arc::new(Event {
+                    body: short.into(),
+                    ..*entry.event
+                });
+                self.size += entry.size();
+                self.epoch = seq;
+            }
+        }
     }
 }
 

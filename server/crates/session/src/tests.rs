@@ -89,6 +89,7 @@ impl Log {
             }
             Action::Replace(a, b) => Some(
                 SurfaceReplace {
+                    keep: None,
                     from: a % next,
                     to: b % next,
                     text: "summary".into(),
