@@ -3,10 +3,12 @@
 mod adapter;
 mod buffer_race;
 mod buffers;
+mod chat;
 mod cli;
 mod config;
 mod demo;
 mod doctor;
+mod editors;
 mod files;
 mod hazards;
 mod hooks;

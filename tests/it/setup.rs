@@ -101,8 +101,9 @@ fn a_first_setup_is_shown_before_it_is_made_and_undo_leaves_no_file() {
 
 #[test]
 fn the_users_servers_keys_and_bytes_survive_however_the_files_are_saved() {
-    let savings: [fn(&str) -> String; 3] = [
+    let savings: [fn(&str) -> String; 4] = [
         str::to_owned,
+        |text| text.replacen('\n', "\r\n", 2),
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")),
         |text| text.trim_end().to_owned(),
     ];
@@ -201,7 +202,8 @@ fn a_linked_file_stays_a_link() {
 #[test]
 fn bad_input_is_named_and_nothing_is_written() {
     let Some(world) = world() else { return };
-    let cases: [(&str, &[u8], &str); 4] = [
+    let cases: [(&str, &[u8], &str); 5] = [
+        (LANGUAGES, b"[[language]]\n", "needs a `name`"),
         (
             CONFIG,
             b"theme = 'a'\n[keys\n",

@@ -190,12 +190,8 @@ impl Stamped for Table {
 
 /// Gives back what toml_edit drops: the line ends, and the comments above what it removes.
 fn restore(old: &str, edited: &str) -> String {
-    let first = old.split_inclusive('\n').next().unwrap_or_default();
-    let ending = if first.ends_with("\r\n") {
-        "\r\n"
-    } else {
-        "\n"
-    };
+    let ending_of = |line: &str| if line.ends_with("\r\n") { "\r\n" } else { "\n" };
+    let ending = ending_of(old.split_inclusive('\n').next().unwrap_or_default());
     let unfinished = !old.is_empty() && !old.ends_with('\n');
     let old = format!("{old}{}", if unfinished { ending } else { "" });
     let whole: Vec<_> = old.split_inclusive('\n').collect();
@@ -219,7 +215,12 @@ fn restore(old: &str, edited: &str) -> String {
             .filter(stays)
             .filter(|&at| !added.contains(&before[at]));
         new.extend(lost.map(|at| whole[at]));
-        new.extend(added.iter().flat_map(|line| [line, ending]));
+        let mut replaced = whole[op.old_range()].iter().map(|line| ending_of(line));
+        new.extend(
+            added
+                .iter()
+                .flat_map(|line| [line, replaced.next().unwrap_or(ending)]),
+        );
     }
     if unfinished && let Some(line) = new.strip_suffix('\n') {
         return line.strip_suffix('\r').unwrap_or(line).into();

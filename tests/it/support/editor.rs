@@ -60,26 +60,9 @@ impl Scene {
 
     /// `initialize` adds to, or replaces, the keys of a plain client's parameters.
     pub fn editor(&self, encoding: &'static str, initialize: Value) -> Editor {
-        let mut params = json!({"rootUri": uri(&self.world.workspace), "capabilities": {}});
-        for (key, value) in initialize.as_object().into_iter().flatten() {
-            params[key] = value.clone();
-        }
-        params["capabilities"]["general"] = json!({"positionEncodings": [encoding]});
-        let mut lsp = Lsp::spawn(&self.world);
-        let answer = lsp.request("initialize", params);
-        assert_eq!(answer["capabilities"]["positionEncoding"], encoding);
-        lsp.notify("initialized", json!({}));
-        Editor {
-            session: lsp.new_session(),
-            lsp,
-            uri: String::new(),
-            text: String::new(),
-            encoding,
-            version: 0,
-            unsent: Vec::new(),
-            handled: 0,
-            calls: self.calls.clone(),
-        }
+        let mut editor = Editor::connect(&self.world, encoding, initialize);
+        (editor.session, editor.calls) = (editor.lsp.new_session(), self.calls.clone());
+        editor
     }
 
     /// A plain client with `a.txt` open and clean.
@@ -102,6 +85,30 @@ impl Scene {
 }
 
 impl Editor {
+    /// A client that has no session yet.
+    pub fn connect(world: &World, encoding: &'static str, initialize: Value) -> Self {
+        let mut params = json!({"rootUri": uri(&world.workspace), "capabilities": {}});
+        for (key, value) in initialize.as_object().into_iter().flatten() {
+            params[key] = value.clone();
+        }
+        params["capabilities"]["general"] = json!({"positionEncodings": [encoding]});
+        let mut lsp = Lsp::spawn(world);
+        let answer = lsp.request("initialize", params);
+        assert_eq!(answer["capabilities"]["positionEncoding"], encoding);
+        lsp.notify("initialized", json!({}));
+        Editor {
+            session: String::new(),
+            lsp,
+            uri: String::new(),
+            text: String::new(),
+            encoding,
+            version: 0,
+            unsent: Vec::new(),
+            handled: 0,
+            calls: Calls::default(),
+        }
+    }
+
     pub fn open(&mut self, path: &Path, text: &str) {
         (self.uri, self.text, self.version) = (uri(path), text.into(), 1);
         let item = json!({"uri": self.uri, "languageId": "text", "version": 1, "text": text});
@@ -111,7 +118,7 @@ impl Editor {
         self.merge_command();
     }
 
-    fn position(&self, byte: usize) -> Value {
+    pub fn position(&self, byte: usize) -> Value {
         let line = self.text[..byte].rsplit('\n').next().unwrap();
         let character = match self.encoding {
             "utf-8" => line.len(),
@@ -177,7 +184,10 @@ impl Editor {
     pub fn apply(&mut self, request: &Value) {
         let change = &request["params"]["edit"]["documentChanges"][0];
         assert_eq!(change["textDocument"]["uri"], self.uri);
-        if change["textDocument"]["version"].as_i64().unwrap() == self.version {
+        if change["textDocument"]["version"]
+            .as_i64()
+            .is_none_or(|version| version == self.version)
+        {
             for edit in change["edits"].as_array().unwrap().iter().rev() {
                 let [start, end] = ["start", "end"].map(|side| self.byte(&edit["range"][side]));
                 self.splice(start..end, edit["newText"].as_str().unwrap());
@@ -206,9 +216,13 @@ impl Editor {
         self.lsp.say("followUp", &self.session, "Go.");
     }
 
-    pub fn next(&mut self) -> Next {
-        let message = self.lsp.nth(self.handled);
+    pub fn hear(&mut self) -> Value {
         self.handled += 1;
+        self.lsp.nth(self.handled - 1)
+    }
+
+    pub fn next(&mut self) -> Next {
+        let message = self.hear();
         if let Some("workspace/applyEdit" | "agent/saveDocument") = message["method"].as_str() {
             return Next::Request(message);
         }

@@ -24,7 +24,12 @@ pub fn with_editors(world: World) -> Option<World> {
         hx.parent()?,
     ];
     let path = std::env::join_paths(first.into_iter().chain(path.iter().map(|it| &**it))).ok()?;
-    Some(world.with_env("PATH", path).with_env("LANG", "C.UTF-8"))
+    Some(
+        world
+            .with_env("PATH", path)
+            .with_env("LANG", "C.UTF-8")
+            .with_env("COLORTERM", "truecolor"),
+    )
 }
 
 pub struct Terminal<'a> {
@@ -60,6 +65,11 @@ impl<'a> Terminal<'a> {
 
     pub fn screen(&self) -> String {
         self.tmux(&["capture-pane", "-p"])
+    }
+
+    /// The screen with its escape sequences for colours.
+    pub fn coloured(&self) -> String {
+        self.tmux(&["capture-pane", "-p", "-e"])
     }
 
     /// Waits for the text, and gives the screen that has it.

@@ -32,6 +32,7 @@ pub fn add(
     wanted.extend(helix.served()?);
     wanted.extend(asked_for.iter().cloned());
     wanted.extend(entries(file)?.iter().map(|entry| name(entry).to_owned()));
+    ensure!(!wanted.contains(""), "each language needs a `name`");
     for own in shipped["language"]
         .as_array_of_tables()
         .into_iter()

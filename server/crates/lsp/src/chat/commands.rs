@@ -92,18 +92,20 @@ impl Front {
         let text = ropey::Rope::from(text);
         let cursor = (self.announced.encoding)
             .position(&text, text.byte_to_char(draft_end).saturating_sub(1));
-        if !self.announced.can("/window/showDocument/support") {
-            let message = format!("belay: open {} to chat", file.display());
-            self.outbox
-                .notify("window/showMessage", json!({"type": 3, "message": message}));
-            return Ok(());
-        }
         let params = json!({
             "uri": self.documents.uri(file),
             "takeFocus": take_focus,
             "selection": Range::new(cursor, cursor),
         });
-        tokio::spawn(self.request("window/showDocument", params));
+        // Helix does this without announcing it, so every editor is asked.
+        let shown = self.request("window/showDocument", params);
+        let hint = json!({"type": 3, "message": format!("belay: open {} to chat", file.display())});
+        let handle = self.handle.clone();
+        tokio::spawn(async move {
+            if !shown.await {
+                handle.tell(|front| front.outbox.notify("window/showMessage", hint));
+            }
+        });
         Ok(())
     }
 

@@ -242,3 +242,26 @@ fn push_tail(text: &mut String, more: &str, limit: usize) {
         text.replace_range(..text.ceil_char_boundary(text.len() - limit / 2), "…");
     }
 }
+
+#[test]
+fn the_page_does_not_grow_with_the_session() {
+    let mut transcript = Transcript::after(0);
+    for seq in 1..=20_000 {
+        let text = format!("answer {seq}");
+        let body = AssistantMessage {
+            text,
+            ..AssistantMessage::default()
+        }
+        .into();
+        transcript.apply(&Event {
+            seq,
+            time: 0,
+            body,
+            parent: None,
+        });
+    }
+    let page = transcript.page(Layout::DraftAbove, &SessionId("id".into()), &[]);
+    assert!(page.len() < 3000, "{}", page.len());
+    assert_eq!(page[0].text, "answer 20000");
+    assert!(page.last().unwrap().text.ends_with("belay log id"));
+}
