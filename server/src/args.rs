@@ -154,6 +154,8 @@ pub enum Editor {
         #[arg(long = "language", value_name = "NAME", conflicts_with = "undo")]
         languages: Vec<String>,
     },
+    /// Install the plugin where Neovim loads it by itself
+    Neovim,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

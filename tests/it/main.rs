@@ -15,6 +15,7 @@ mod hooks;
 mod invariants;
 mod layers;
 mod neovim;
+mod neovim_plugin;
 mod permissions;
 mod protocol;
 mod real_model;

@@ -2,6 +2,7 @@
 //! difference, asks, and writes.
 
 mod helix;
+mod neovim;
 mod toml_file;
 
 use std::io::{self, IsTerminal};
@@ -34,6 +35,8 @@ struct Plan {
     warnings: Vec<String>,
     /// What to do once the files are written.
     next: Vec<String>,
+    /// A folder that is belay's alone. Its files are named and not shown, and it goes once it is empty.
+    own_folder: Option<PathBuf>,
 }
 
 impl Plan {
@@ -75,6 +78,13 @@ impl Plan {
                 (None, expected) => self.disk.remove(path, expected.unwrap_or_default()).await,
             };
             written.context("the setup is unfinished; run it again once this is mended")?;
+            if let (None, Some(own)) = (after, &self.own_folder) {
+                let folders = path.ancestors().skip(1);
+                for folder in folders.take_while(|it| it.starts_with(own)) {
+                    // This fails on a folder that still holds something.
+                    _ = std::fs::remove_dir(folder);
+                }
+            }
         }
         Ok(())
     }
@@ -88,14 +98,24 @@ pub async fn setup(setup: Setup) -> Result<ExitCode> {
         changes: Vec::new(),
         warnings: Vec::new(),
         next: Vec::new(),
+        own_folder: None,
     };
     match (&setup.editor, setup.undo) {
         (Editor::Helix { languages }, false) => helix::add(&mut plan, languages).await?,
         (Editor::Helix { .. }, true) => helix::undo(&mut plan).await?,
+        (Editor::Neovim, undo) => neovim::plan(&mut plan, undo).await?,
     }
 
     let mut screen = Screen::stdout();
     for change in &plan.changes {
+        if plan.own_folder.is_some() {
+            let verb = match change.after {
+                Some(_) => (style::GOOD, "write  "),
+                None => (style::BAD, "remove "),
+            };
+            screen.line(&[verb, (style::PLAIN, &change.path.to_string_lossy())]);
+            continue;
+        }
         let [before, after] =
             [&change.before, &change.after].map(|side| side.as_deref().map(str::as_bytes));
         let diff = text::diff(&change.path.to_string_lossy(), before, after);
@@ -134,12 +154,16 @@ fn agreed(screen: &mut Screen) -> Result<bool> {
     Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// `~/.config`, which terminal editors use on macOS too.
-fn config_home() -> Result<PathBuf> {
-    let set = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
+/// An XDG folder, which terminal editors use on macOS too.
+fn xdg_folder(variable: &str, under_home: &str) -> Result<PathBuf> {
+    let set = std::env::var_os(variable).map(PathBuf::from);
     set.filter(|folder| folder.is_absolute())
-        .or_else(|| Some(dirs::home_dir()?.join(".config")))
-        .context("there is no home folder; set HOME or XDG_CONFIG_HOME")
+        .or_else(|| Some(dirs::home_dir()?.join(under_home)))
+        .with_context(|| format!("there is no home folder; set HOME or {variable}"))
+}
+
+fn config_home() -> Result<PathBuf> {
+    xdg_folder("XDG_CONFIG_HOME", ".config")
 }
 
 /// How an editor should start belay: by name if `PATH` finds it, which outlasts an upgrade.
