@@ -39,6 +39,8 @@ def processes() -> Iterator[Process]:
 
 def reap() -> None:
     """End whatever an agent left behind, and collect its CPU time."""
+    if os.getpid() != 1:
+        sys.exit("refusing to end processes outside a PID namespace of our own: call isolate()")
     with suppress(ChildProcessError):
         while True:
             for process in processes():

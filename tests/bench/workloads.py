@@ -123,6 +123,15 @@ def shell(trial: Trial, steps: int = 200) -> Json:
     return {**gaps(run.requests), **run.costs(), "prefix_breaks": breaks}
 
 
+def flood(trial: Trial) -> Json:
+    """A command that prints 1 GB with no newline."""
+    script = [trial.agent.shell("head -c 1000000000 /dev/zero | tr '\\0' x"), DONE]
+    run = trial.run(trial.agent.start("Run it."), script)
+    if b"xxxxxxxx" not in run.requests[-1].body:
+        raise Failed(f"the command's output did not reach the model; see {trial.log}")
+    return {**run.costs(), "last_request_kb": run.requests[-1].size / 1024}
+
+
 def prefix(trial: Trial, steps: int = 200) -> Json:
     """The read workload, untimed, with every request compared to the one before."""
     script = [*trial.reads(steps), DONE]
@@ -209,6 +218,7 @@ WORKLOADS: dict[str, Callable[[Trial], Json]] = {
     "read": read,
     "read2000": lambda trial: read(trial, 2000),
     "shell": shell,
+    "flood": flood,
     "stream": stream,
     "crash_tool": crash_tool,
     "crash_tool_late": lambda trial: crash_tool(trial, 1),
