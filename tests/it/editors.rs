@@ -68,6 +68,11 @@ fn whole_task(kind: Kind, columns: u16) {
     screen.shows("Both retied.");
     assert_eq!(world.read("route.py"), ROUTE.replace("granny", "bowline"));
 
+    if kind == Kind::Helix && columns > 50 {
+        editor.show_only("route.py");
+        screen.write("gl");
+        screen.shows("Run :reload");
+    }
     editor.open_anew("route.py");
     screen.shows("last = 'bowline'");
     editor.go_to_line(12);

@@ -56,6 +56,12 @@ impl Front {
 
     pub fn attend(&mut self, path: &Path, event: &DocumentEvent) {
         match event {
+            // The chat shows an approval itself, and its changes are mostly not the user's.
+            DocumentEvent::Opened | DocumentEvent::Changed(_)
+                if path.ends_with(crate::chat::FILE) =>
+            {
+                return;
+            }
             DocumentEvent::Changed(splices) => {
                 self.attention.0 = splices.last().map(|it| (path.into(), it.old.start.line));
                 return;

@@ -9,7 +9,7 @@ use belay_seams::{Editor, FsError, Stale, async_trait};
 use ropey::Rope;
 use serde_json::{Value, json};
 use tower_lsp_server::gen_lsp_types::{
-    CodeActionParams, CodeActionResponse, Diagnostic, ExecuteCommandParams,
+    CodeActionParams, CodeActionResponse, Diagnostic, DiagnosticSeverity, ExecuteCommandParams,
 };
 use tower_lsp_server::jsonrpc::{Error, Result};
 
@@ -91,18 +91,15 @@ impl Front {
         let shown = stale.filter(|stale| stale.unsaved || !self.announced.agent);
         let diagnostic = shown
             .zip(self.documents.get(path))
-            .and_then(|(stale, document)| {
+            .map(|(stale, document)| {
                 let last = document.text.len_chars().saturating_sub(1);
                 let line = stale.line.min(document.text.char_to_line(last));
-                let start = json!({"line": line, "character": 0});
-                serde_json::from_value::<Diagnostic>(json!({
-                    "range": {"start": start, "end": start},
-                    "severity": 2,
-                    "source": "belay",
-                    "code": "stale",
-                    "message": advice(stale, self.announced.is_helix()),
-                }))
-                .ok()
+                let (line, advice) = (line as u32, advice(stale, self.announced.is_helix()));
+                // The whole line, since Helix shows a message only while the cursor is in its range.
+                Diagnostic {
+                    code: Some("stale".into()),
+                    ..self.diagnostic(path, line..line, DiagnosticSeverity::Warning, advice)
+                }
             });
         self.publish("stale", path, Vec::from_iter(diagnostic));
         stale

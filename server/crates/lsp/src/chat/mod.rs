@@ -32,7 +32,7 @@ use crate::{failed, uri};
 use layout::Layout;
 use transcript::{Line, Transcript};
 
-const FILE: &str = "chat.belay";
+pub const FILE: &str = "chat.belay";
 /// Beside the chat file. It holds the id of the session that the chat returns to.
 const BOOKMARK: &str = "chat.session";
 /// How many events are read to show a stored session.
