@@ -1,12 +1,11 @@
 """Times belay as an editor sees it, over stdio: `BELAY=target/release/belay python3 editor.py`.
 
-It needs root, like the race. Everything is measured while a model streams 500 chunks a second, but for the idle CPU.
+It needs root, like the race. All but the idle CPU is measured under 500 chunks a second.
 """
 
 from __future__ import annotations
 
 import json
-import os
 import queue
 import shutil
 import socket
@@ -14,6 +13,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -38,7 +38,7 @@ class PacedModel:
         while True:
             connection, _ = self.listener.accept()
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            with connection, connection.makefile("rb") as stream:
+            with suppress(OSError), connection, connection.makefile("rb") as stream:
                 stream.readline()
                 read_body(stream)
                 connection.sendall(
