@@ -33,3 +33,4 @@ mod swaps;
 mod torture;
 mod trust;
 mod turns;
+mod vscode;

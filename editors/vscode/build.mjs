@@ -1,0 +1,56 @@
+// Bundles the extension into dist/, and the scripts that drive it into out/.
+// `--package [--binary FILE --target PLATFORM]` also writes belay.vsix.
+
+import { copyFileSync, mkdirSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import process from "node:process";
+import { parseArgs } from "node:util";
+import { build } from "esbuild";
+
+const { values } = parseArgs({
+  options: { package: { type: "boolean" }, binary: { type: "string" }, target: { type: "string" } },
+});
+const common = { bundle: true, minify: true, metafile: true, target: "es2023", outdir: "dist" };
+
+const bundles = await Promise.all([
+  build({ ...common, entryPoints: ["src/host/extension.ts"], platform: "node", external: ["vscode"] }),
+  build({
+    ...common,
+    entryPoints: { panel: "src/panel/main.ts", style: "src/panel/panel.css" },
+    loader: { ".ttf": "file" },
+  }),
+]);
+await build({
+  entryPoints: ["test/flow.ts", "test/measure.ts", "test/screenshots.ts"],
+  bundle: true,
+  platform: "node",
+  packages: "external",
+  outdir: "out",
+});
+
+/** The licences of the packages that went into the bundles. */
+function notices() {
+  const inputs = bundles.flatMap((bundle) => Object.keys(bundle.metafile?.inputs ?? {}));
+  const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));
+  return [...folders].sort().flatMap((folder) =>
+    readdirSync(folder)
+      .filter((name) => /^licen[cs]e/i.test(name))
+      .map((name) => `${folder.replace(/.*node_modules\//, "")}\n\n${readFileSync(`${folder}/${name}`, "utf8")}`),
+  );
+}
+
+if (values.package) {
+  rmSync("dist/bin", { recursive: true, force: true });
+  if (values.binary) {
+    mkdirSync("dist/bin");
+    copyFileSync(values.binary, "dist/bin/belay");
+  }
+  copyFileSync("../../LICENSE", "LICENSE");
+  writeFileSync("dist/NOTICES.txt", notices().join("\n\n"));
+  const { createVSIX } = await import("@vscode/vsce");
+  await createVSIX({
+    packagePath: "belay.vsix",
+    dependencies: false,
+    allowMissingRepository: true,
+    target: values.target ?? (values.binary && `${process.platform}-${process.arch}`),
+  });
+}

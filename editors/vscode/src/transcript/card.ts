@@ -1,0 +1,134 @@
+// The card of a tool call. It knows no tool: all that it says comes from the call's events.
+
+import type { Decision } from "#protocol";
+import { asPlace, button, el, fill, icon } from "./dom";
+import type { Call } from "./fold";
+
+/** What a live page can do. Without them a transcript is for reading only. */
+export interface Actions {
+  decide(id: number, decision: Decision, message?: string): void;
+  showCall(id: number): void;
+}
+
+const DIFF_LINES = 300;
+const RESULT_CHARACTERS = 20_000;
+const OUTPUT_PLACE = /(?<![\w./:-])([\w./-]{1,200}\.[a-z]\w*):(\d+)/gi;
+const LINE_KINDS: Record<string, string> = { "+": "added", "-": "removed", "@": "gap" };
+
+/** Spells out characters that could hide or reorder a part of what the user is to judge. */
+function visible(text: string): string {
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`);
+}
+
+function diff(text: string): HTMLElement {
+  const lines = text
+    .replace(/^--- .*\n\+\+\+ .*\n/, "")
+    .replace(/\n$/, "")
+    .split("\n");
+  const rows = lines
+    .slice(0, DIFF_LINES)
+    .map((line) => el("span", LINE_KINDS[line.charAt(0)] ?? "", visible(line.replace(/\r$/, "")) || " "));
+  if (lines.length > DIFF_LINES) rows.push(el("span", "gap", `${lines.length - DIFF_LINES} more lines`));
+  return el("pre", "diff", el("code", "", ...rows));
+}
+
+function output(text: string): HTMLElement {
+  const code = el("code", "");
+  let end = 0;
+  for (const { 0: whole, 1: path = "", 2: line, index } of text.matchAll(OUTPUT_PLACE)) {
+    code.append(text.slice(end, index), asPlace(el("a", "", whole), path, line));
+    end = index + whole.length;
+  }
+  code.append(text.slice(end));
+  return el("pre", "output", code);
+}
+
+function approval(asked: NonNullable<Call["waiting"]>, actions: Actions): HTMLElement {
+  const message = el("input", "");
+  message.placeholder = message.ariaLabel = "Or say what to do instead";
+  const decide = (decision: Decision) => () => actions.decide(asked.seq, decision, message.value || undefined);
+  message.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && !event.isComposing && message.value) decide("reject")();
+  });
+  const rules = asked.rules?.join(", ");
+  return el(
+    "div",
+    "approval",
+    el("p", "", asked.reason),
+    el(
+      "div",
+      "buttons",
+      button("primary", "Allow", decide("once")),
+      button("secondary", "Reject", decide("reject")),
+      asked.diff && button("secondary", "Open diff", () => actions.showCall(asked.seq)),
+    ),
+    rules &&
+      el(
+        "p",
+        "rules",
+        "Allow ",
+        el("code", "", rules),
+        " ",
+        button("link", "for this session", decide("session")),
+        " or ",
+        button("link", "always", decide("always")),
+      ),
+    message,
+  );
+}
+
+function state({ waiting, result }: Call): [name: string, icon: string] {
+  if (waiting) return ["waiting", "shield"];
+  if (!result) return ["running", "loading codicon-modifier-spin"];
+  return result.card.failed ? ["failed", "error"] : ["done", "check"];
+}
+
+export function card(call: Call, actions?: Actions): { element: HTMLElement; paint(): void } {
+  const [head, body] = [el("summary", ""), el("div", "body")];
+  const element = el("details", "", head, body);
+  let chosen = false;
+  let asked: Call["waiting"];
+  head.addEventListener("click", () => (chosen = true));
+
+  // A closed card has no body, which keeps a long session light.
+  function paintBody(): void {
+    const { waiting, result } = call;
+    if (waiting && waiting === asked) return;
+    asked = waiting;
+    if (waiting) {
+      const command = waiting.command && el("pre", "command", visible(waiting.command));
+      return fill(body, command, waiting.diff && diff(waiting.diff), actions && approval(waiting, actions));
+    }
+    if (!element.open) return fill(body);
+    if (!result) return fill(body, call.output && output(call.output.trimEnd()));
+    const changed = result.card.diff;
+    // The result of a call that was cut short lacks what it had printed.
+    const text = result.code && call.output ? `${call.output}\n${result.text}` : result.text;
+    fill(
+      body,
+      changed ? diff(changed) : output(text.slice(0, RESULT_CHARACTERS).trimEnd()),
+      actions &&
+        (Boolean(changed) || text.length > RESULT_CHARACTERS) &&
+        button("link more", changed ? "Open diff" : "Open all", () => actions.showCall(call.seq)),
+    );
+  }
+  element.addEventListener("toggle", paintBody);
+
+  function paint(): void {
+    const [name, glyph] = state(call);
+    const shown = call.result?.card;
+    const place = shown?.location ?? call.waiting?.location;
+    const title = el("span", "title", call.title);
+    title.title = call.title;
+    if (!element.classList.contains(name)) {
+      element.className = `item card ${name}`;
+      const summary = shown && el("span", "outcome", shown.summary);
+      fill(head, icon(glyph), el("b", "", call.name), place ? asPlace(title, place.path, place.line) : title, summary);
+      head.ariaLabel = `${call.name} ${call.title}: ${shown?.summary ?? name}`;
+    }
+    if (call.waiting) element.open = true;
+    else if (!chosen) element.open = Boolean(shown ? shown.diff || shown.failed : call.output);
+    paintBody();
+  }
+  return { element, paint };
+}

@@ -1,0 +1,130 @@
+// Folds events into the items of a transcript. A fold may begin at any `step/start`.
+
+import type { ApprovalAsked, Event, ToolResult, TurnReason, UserMessage } from "#protocol";
+
+export interface Answer {
+  kind: "answer";
+  text: string;
+  reasoning: string;
+  /** An abandoned attempt led to no message. */
+  state: "streaming" | "done" | "abandoned";
+}
+
+export interface Call {
+  kind: "call";
+  seq: number;
+  name: string;
+  title: string;
+  /** The end of the live output. */
+  output: string;
+  waiting?: ApprovalAsked & { seq: number };
+  result?: ToolResult;
+}
+
+export interface Note {
+  kind: "note";
+  tone: "info" | "warning" | "error";
+  text: string;
+}
+
+/** Text for the model that the user did not write. */
+export interface Aside {
+  kind: "aside";
+  label: string;
+  text: string;
+}
+
+export type Item = Answer | Call | Note | Aside | ({ kind: "user" } & UserMessage);
+
+const LIVE_OUTPUT = 8000;
+
+const ENDINGS: Partial<Record<TurnReason, [Note["tone"], string]>> = {
+  cancelled: ["info", "Cancelled."],
+  interrupted: ["warning", "belay stopped during this turn. Nothing was run again. Send a message to go on."],
+  blocked: ["warning", "The turn was blocked."],
+  "max-tokens": ["warning", "The answer reached the model's output limit."],
+  error: ["error", "The turn failed."],
+};
+
+export class Fold {
+  private answer?: Answer;
+  /** Calls without a result, by their own `seq` and by that of their approval. */
+  private readonly calls = new Map<number, Call>();
+
+  /** `changed` hears of each item when it is new, in order, and whenever it changes. */
+  constructor(private readonly changed: (item: Item) => void) {}
+
+  apply(event: Event): void {
+    switch (event.type) {
+      case "user/message": {
+        const { source, text } = event.data;
+        return this.changed(
+          source ? { kind: "aside", label: `From ${source}`, text } : { kind: "user", ...event.data },
+        );
+      }
+      case "assistant/chunk":
+        this.answer ??= { kind: "answer", text: "", reasoning: "", state: "streaming" };
+        this.answer[event.data.kind] += event.data.text;
+        return this.changed(this.answer);
+      case "assistant/message": {
+        const { text, reasoning = "" } = event.data;
+        if (this.answer) Object.assign(this.answer, { text, reasoning });
+        else if (text || reasoning) this.answer = { kind: "answer", text, reasoning, state: "done" };
+        return this.endAnswer("done");
+      }
+      case "request/failed":
+      case "step/end":
+        return this.endAnswer("abandoned");
+      case "tool/call": {
+        const call: Call = { kind: "call", seq: event.seq, name: event.data.name, title: event.data.title, output: "" };
+        this.calls.set(event.seq, call);
+        return this.changed(call);
+      }
+      case "approval/asked":
+        return this.update(event.parent, (call) => {
+          call.waiting = { ...event.data, seq: event.seq };
+          this.calls.set(event.seq, call);
+        });
+      case "approval/decided":
+        return this.update(event.data.id, (call) => {
+          call.waiting = undefined;
+          this.calls.delete(event.data.id);
+        });
+      case "tool/output":
+        return this.update(event.parent, (call) => (call.output = (call.output + event.data.text).slice(-LIVE_OUTPUT)));
+      case "tool/result":
+        return this.update(event.parent, (call) => {
+          call.result = event.data;
+          this.calls.delete(call.seq);
+        });
+      case "turn/end": {
+        const ending = ENDINGS[event.data.reason];
+        if (ending) this.note(ending[0], event.data.message ?? ending[1]);
+        return;
+      }
+      case "hook/decision":
+        if (event.data.action === "retry") this.note("warning", `Retrying: ${event.data.reason}`);
+        return;
+      case "notice":
+        return this.note("info", event.data.text);
+      case "surface/replace":
+        return this.changed({ kind: "aside", label: "Earlier messages were summarised", text: event.data.text });
+    }
+  }
+
+  private note(tone: Note["tone"], text: string): void {
+    this.changed({ kind: "note", tone, text });
+  }
+
+  private endAnswer(state: Answer["state"]): void {
+    if (this.answer) this.changed(Object.assign(this.answer, { state }));
+    this.answer = undefined;
+  }
+
+  private update(seq: number | null | undefined, change: (call: Call) => void): void {
+    const call = this.calls.get(seq ?? 0);
+    if (!call) return;
+    change(call);
+    this.changed(call);
+  }
+}
