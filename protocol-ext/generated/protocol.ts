@@ -671,7 +671,6 @@ inputTokens: number, cachedTokens: number, cacheWriteTokens: number, outputToken
  * In US dollars, at the prices of the time; absent if they were not known.
  */
 cost?: number | null, };
-inputTokens: number, cachedTokens: number, cacheWriteTokens: number, outputTokens: number, };
 
 /**
  * A message to the model. As an event, its parent is the `inbox/add` that it was claimed from.

@@ -10,9 +10,7 @@ export function usage(status: Status): string {
     const window = status.contextWindow ? ` / ${compact.format(status.contextWindow)}` : " tokens";
     parts.push(compact.format(status.contextTokens) + window);
   }
-  // Only a server that knows prices sends a cost.
-  if ("cost" in status && typeof status.cost === "number") {
-    parts.push(`$${status.cost.toFixed(status.cost < 1 ? 3 : 2)}`);
-  }
+  const { cost, unpriced } = status.totals.session;
+  if (typeof cost === "number") parts.push(`$${cost.toFixed(cost < 1 ? 3 : 2)}${unpriced ? "+" : ""}`);
   return parts.join(" · ");
 }

@@ -66,7 +66,7 @@ main(async () => {
     write(join(workspace, "ropes.py"), SOURCE);
     write(join(workspace, "test_ropes.py"), TEST);
     const home = scratch();
-    write(join(home, "config.toml"), "[model]\ncontext_window = 128000\n");
+    write(join(home, "config.toml"), "[model]\ncontext_window = 32000\n");
     const env = {
       BELAY_HOME: home,
       BELAY_BASE_URL: await serve((number) => REPLIES[number - 1] ?? []),

@@ -93,7 +93,9 @@ export class Chat implements vscode.WebviewViewProvider {
     const { status, problem } = this.session;
     this.post({ type: "status", status, problem });
     const value = status?.approvals.length ?? 0;
-    if (this.view) this.view.badge = { value, tooltip: "Waiting for your approval" };
+    if (!this.view) return;
+    this.view.badge = { value, tooltip: "Waiting for your approval" };
+    this.view.title = status?.title || "Chat";
   }
 
   private async handle(message: FromPanel): Promise<unknown> {

@@ -16,7 +16,8 @@ export function statusBar(session: Session): vscode.Disposable {
     else if (status?.running) item.text = "$(loading~spin) belay";
     else if (problem) item.text = "$(warning) belay";
     else item.text = `$(link) belay ${label(status ? usage(status) : "")}`.trim();
-    item.tooltip = problem?.text ?? ([status?.model, status?.mode].filter(Boolean).join(" · ") || "Open the chat");
+    item.tooltip =
+      problem?.text ?? ([status?.model, status?.mode, status?.usage].filter(Boolean).join(" · ") || "Open the chat");
     item.backgroundColor = waiting ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     void vscode.commands.executeCommand("setContext", "belay.waiting", waiting);
   }

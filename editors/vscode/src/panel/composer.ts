@@ -28,7 +28,7 @@ export class Composer {
     ];
     const buttons = el("div", "row", ...attach, el("span", "grow"), this.stop, this.steer, this.submit);
     const context = el("span", "context", this.meter, this.used);
-    context.title = this.meter.ariaLabel = "Context in use, in tokens";
+    this.meter.ariaLabel = "Context in use";
     fill(
       this.element,
       el("div", "composer", this.completion.element, this.chips, this.input, buttons),
@@ -56,6 +56,7 @@ export class Composer {
     this.mode.textContent = status?.mode ?? "";
     this.model.textContent = status ? (status.model ?? "no model") : "";
     this.used.textContent = status ? usage(status) : "";
+    this.used.title = status?.usage ?? "";
     this.meter.hidden = !status?.contextWindow || !status.contextTokens;
     this.meter.value = status?.contextWindow ? status.contextTokens / status.contextWindow : 0;
   }

@@ -107,8 +107,11 @@ export class Fold {
         return;
       case "notice":
         return this.note("info", event.data.text);
-      case "surface/replace":
-        return this.changed({ kind: "aside", label: "Earlier messages were summarised", text: event.data.text });
+      case "surface/replace": {
+        const label =
+          typeof event.data.keep === "number" ? "Earlier results were shortened" : "Earlier messages were summarised";
+        return this.changed({ kind: "aside", label, text: event.data.text });
+      }
     }
   }
 
