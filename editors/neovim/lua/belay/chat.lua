@@ -209,7 +209,7 @@ local WINDOW = {
   scrolloff = 0,
   winfixbuf = true,
   winfixwidth = true,
-  fillchars = "eob: ,stl:─,stlnc:─",
+  fillchars = "eob: ",
   winhighlight = "WinBar:Normal,WinBarNC:Normal",
 }
 
@@ -219,11 +219,8 @@ local WINDOW = {
 ---@return integer
 local function split(buf, place, own)
   local win = vim.api.nvim_open_win(buf, false, place)
-  for name, value in pairs(vim.tbl_extend("error", WINDOW, own)) do
+  for name, value in pairs(vim.tbl_extend("force", WINDOW, own)) do
     vim.wo[win][0][name] = value
-  end
-  if vim.o.laststatus ~= 3 then
-    vim.wo[win][0].statusline = "%#BelayBorder#%="
   end
   return win
 end
@@ -242,6 +239,11 @@ function M.open()
   -- A wrapped line hangs under the text of its card, note or list item.
   vim.bo[view.buf].formatlistpat = [[^\s*\([-*│▌✓✗●?!·↳]\|\d\+\.\)\s]]
   local options = { conceallevel = 2, concealcursor = "nc", breakindentopt = "list:-1" }
+  if vim.o.laststatus ~= 3 then
+    -- The transcript's status line becomes a rule above the draft.
+    options.statusline, options.fillchars = "%=", "eob: ,stl:─,stlnc:─"
+    options.winhighlight = WINDOW.winhighlight .. ",StatusLine:BelayBorder,StatusLineNC:BelayBorder"
+  end
   local top = window(view.buf) or split(assert(view.buf), place, options)
   if not window(prompt.buf) then
     split(assert(prompt.buf), { win = top, split = "below", height = PROMPT_LINES }, { winfixheight = true })

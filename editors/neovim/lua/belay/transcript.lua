@@ -143,13 +143,22 @@ local on = {
   ["tool/call"] = function(self, event)
     self.calls[event.seq] = add(self, "call", event)
   end,
-  ["approval/asked"] = in_call(function(call, event)
-    call.asked = event
-  end),
+  ["approval/asked"] = function(self, event)
+    local call = self.calls[event.parent]
+    -- A question whose call is not in the transcript gets a card of its own.
+    if not call then
+      call = add(self, "call", event, { name = event.data.tool, title = event.data.title })
+      self.calls[event.seq] = call
+    end
+    call.asked, self.changed[call.index] = event, true
+  end,
   ["approval/decided"] = function(self, event)
     for _, call in pairs(self.calls) do
       if call.asked and call.asked.seq == event.data.id then
         call.asked, self.changed[call.index] = nil, true
+        if call.seq == event.data.id then
+          call.result, self.calls[call.seq] = { text = "", card = { summary = event.data.decision } }, nil
+        end
       end
     end
   end,
