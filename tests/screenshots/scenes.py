@@ -18,7 +18,7 @@ from model import Call, Model, Text
 
 TOOLS = Path(os.environ.get("BELAY_TEST_TOOLS", Path.home() / ".cache/belay-test"))
 SAMPLE = Path(__file__).resolve().parents[2] / "server/src/demo/sample"
-SIZE = (140, 39)
+SIZE = (144, 38)
 # The text and background of each theme.
 COLOURS = {
     ("neovim", "dark"): ("#e0e2ea", "#14161b"),
@@ -85,24 +85,26 @@ def neovim(stage: Stage, shade: str) -> None:
         vim.o.background, vim.o.termguicolors, vim.o.number = "{shade}", true, true
         vim.o.laststatus, vim.o.showmode, vim.o.wrap = 3, false, false
         vim.o.statusline = " %t%=%{{v:lua.require'belay'.statusline()}} "
-        require("belay").setup({{ width = 76 }})
+        require("belay").setup({{ width = 68 }})
     """
     stage.start("neovim", "nvim/init.lua", init, "nvim", "-o", "ropes.sh", "test.sh")
     stage.type(f":Belay send {QUESTION}\r", "the tests pass")
     stage.type(":Belay mode ask\r:Belay send Publish it as 1.0.1.\r", "needs approval")
     stage.type(":Belay send Then add a test for a 61 m route.\r", "next turn")
-    stage.type(":Belay next\r:resize 14\r:echo\r")
+    stage.type(":Belay next\r:resize 12\r:echo\r")
 
 
 def helix(stage: Stage, shade: str) -> None:
     config = f'theme = "one{shade}"\n[editor]\ntrue-color = true\n'
+    # Or the hunk's note is drawn over the first lines of the file.
+    config += 'inline-diagnostics.cursor-line = "error"\n'
     stage.start("helix", "helix/config.toml", config, "hx", "ropes.sh")
-    stage.type(":vsplit\r")
-    stage.type(" ic", "chat.belay")
+    stage.type(" ic", "write above")
     stage.type(f':lsp-workspace-command belay.send "{QUESTION}"\r', "the tests pass")
     stage.type("\x17h:reload\r", "short last pitch")
-    stage.type("]d")
-    stage.type(" a", "Revert")
+    stage.type(":hsplit test.sh\r", "failed=0")
+    stage.type("\x17k]d")
+    stage.type("; a", "Revert")
 
 
 def main(belay: str, folder: str, *editors: str) -> None:

@@ -79,6 +79,10 @@ local function add_diff(rows, lead, diff, open)
   -- The card's title names the first file.
   local first = vim.startswith(lines[1], "--- ") and 3 or 1
   first = first + (vim.startswith(lines[first] or "", "@@") and 1 or 0)
+  -- Folded, one line of context leads in.
+  while not open and vim.startswith(lines[first] or "", " ") and vim.startswith(lines[first + 1] or "", " ") do
+    first = first + 1
+  end
   local last = open and #lines or math.min(#lines, first + DIFF_LINES - 1)
   for index = first, last do
     local fill = ({ ["+"] = "BelayAdded", ["-"] = "BelayRemoved" })[lines[index]:sub(1, 1)]
@@ -120,13 +124,14 @@ local function add_output(rows, parts, open)
   end
 end
 
----A command is shown whole and unchanged, since the user answers for it.
+---A command is shown whole and unchanged, here or in the title, since the user answers for it.
 ---@param rows belay.Row[]
 ---@param asked table
+---@param title string
 ---@param open boolean
-local function add_approval(rows, asked, open)
+local function add_approval(rows, asked, title, open)
   M.paragraph(rows, ASKING, asked.reason, "BelayWarning")
-  if asked.command then
+  if asked.command and asked.command ~= title then
     M.paragraph(rows, ASKING, asked.command)
   end
   if asked.diff then
@@ -160,7 +165,7 @@ function kinds.call(block, open)
     }, { location = location }),
   }
   if asked then
-    add_approval(rows, asked, open)
+    add_approval(rows, asked, title, open)
   elseif card.diff then
     add_diff(rows, BAR, card.diff, open)
   elseif #block.parts > 0 and (not result or result.code) then
