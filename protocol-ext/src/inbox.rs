@@ -28,6 +28,9 @@ wire! {
         pub end_line: Option<u32>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub text: Option<String>,
+        /// Set by the server, for a path that names an image.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub image: Option<crate::Image>,
     }
 
     /// A message to the model. As an event, its parent is the `inbox/add` that it was claimed from.

@@ -13,6 +13,33 @@ wire! {
         /// More top-level fields of the request body.
         #[serde(default, skip_serializing_if = "Map::is_empty")]
         pub params: Map<String, Value>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub features: Vec<Feature>,
+    }
+
+    /// How a model or its server differs from the plain dialect.
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Feature {
+        /// It takes images.
+        Images,
+        /// Every earlier assistant message needs `reasoning_content`, even an empty one.
+        ReasoningAlways,
+        /// The first call of every earlier message needs a thought signature.
+        SignedCalls,
+        /// It wants `max_completion_tokens` for `max_tokens`.
+        MaxCompletionTokens,
+        /// It cuts a prompt that is too long, and does not say so.
+        TrimsPrompts,
+    }
+
+    /// A picture. The store has its bytes, once, under the hash.
+    #[serde(rename_all = "camelCase")]
+    pub struct Image {
+        pub hash: String,
+        pub media_type: String,
+        pub width: u32,
+        pub height: u32,
     }
 
     /// Everything in a request but its messages. Logged only when it changes.
@@ -77,6 +104,29 @@ wire! {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub calls: Vec<Call>,
         pub finish: Finish,
+        /// Present if the model reasoned or signed anything.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub native: Option<Native>,
+    }
+
+    /// A message as its model must get it back. No other model gets this, or the reasoning.
+    #[derive(Default)]
+    pub struct Native {
+        pub provider: String,
+        pub api: String,
+        pub model: String,
+        /// In the model's order. With none, the message is its text and then its calls.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub parts: Vec<Part>,
+    }
+
+    /// `data` is the provider's own, verbatim.
+    #[serde(tag = "type", rename_all = "kebab-case")]
+    pub enum Part {
+        Reasoning { data: Value },
+        Text { text: String, data: Value },
+        /// Stands for the next of the message's calls.
+        Call { data: Value },
     }
 
     /// A tool call as the model made it.

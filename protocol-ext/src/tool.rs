@@ -41,6 +41,8 @@ wire! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub code: Option<String>,
         pub card: Card,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub images: Vec<crate::Image>,
     }
 
     /// What people see of a result, beside its text.

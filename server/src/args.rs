@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 const ENVIRONMENT: &str = "\
-To reach a model, set BELAY_BASE_URL (it ends in /v1), BELAY_MODEL and BELAY_API_KEY.
+To reach a model, set a provider's key, such as DEEPSEEK_API_KEY (`belay models` lists them),
+or BELAY_BASE_URL (it ends in /v1), BELAY_MODEL and BELAY_API_KEY.
 SESSION is an id, a unique prefix of one, or `last`.";
 
 /// A coding agent that runs as a language server
@@ -85,6 +86,12 @@ pub enum Command {
         /// Counts from 1 over the whole session
         #[arg(long, value_name = "N")]
         step: u64,
+    },
+    /// List the known models, with their limits and prices; contacts no server
+    Models {
+        /// Print JSON lines
+        #[arg(long)]
+        json: bool,
     },
     /// Set an editor up for belay: shows the change, then asks
     Setup(Setup),

@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod exit;
 mod inspect;
+mod models;
 mod profile;
 mod render;
 mod rules;
@@ -61,6 +62,9 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         }),
         Command::Request { session, step } => with_tree(options, headless, async |scope| {
             inspect::request(&scope.view(), &session, step)
+        }),
+        Command::Models { json } => with_tree(options, headless, async |scope| {
+            models::models(&scope.view(), json)
         }),
         Command::Rules { remove } => with_tree(options, headless, async |scope| {
             rules::rules(&scope.view(), remove.as_deref())

@@ -15,13 +15,14 @@ mod agent_loop;
 mod agents;
 mod approvals;
 mod bash;
-mod chat;
 mod commands;
 mod cost;
 mod credentials;
 mod diagnostics;
+mod dialects;
 mod file_finder;
 mod model;
+mod plain_retry;
 mod presets;
 mod prompt;
 mod provider_error;
@@ -39,7 +40,10 @@ use belay_seams::Workspace;
 
 // For the fuzz targets.
 #[doc(hidden)]
-pub use {chat::Chat, model::http::decode as decode_stream};
+pub use {
+    dialects::{Chat, Messages, Responses},
+    model::http::decode as decode_stream,
+};
 
 /// The base bundle: what every profile starts from.
 pub fn bundle(workspace: Workspace) -> Vec<Spec> {
@@ -54,7 +58,10 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         file_finder::Finder.into(),
         credentials::CredentialsPlugin.into(),
         model::HttpModel.into(),
-        chat::Chat.into(),
+        Chat.into(),
+        Responses.into(),
+        Messages.into(),
+        plain_retry::PlainRetry.into(),
         retry::Retry.into(),
         cost::Cost.into(),
         repeat_guard::RepeatGuard.into(),

@@ -23,6 +23,18 @@ const SPENT: &[&str] = &[
     "insufficient balance",
     "credit balance is too low",
 ];
+/// The statuses that errors inside a stream stand for.
+const NAMED: &[(&str, u16)] = &[
+    ("rate_limit_error", 429),
+    ("rate_limit_exceeded", 429),
+    ("billing_error", 402),
+    ("authentication_error", 401),
+    ("invalid_request_error", 400),
+    ("invalid_prompt", 400),
+    ("invalid_image", 400),
+];
+/// Ends a message, so that the caller can add where the key came from.
+pub const CHECK_KEY: &str = "; check the key";
 const MAX_QUOTE_CHARS: usize = 400;
 
 /// `status` is absent for an error inside a stream, which may carry its own code.
@@ -35,16 +47,18 @@ pub fn classify(status: Option<u16>, body: &str) -> ModelError {
 
     let lower = body.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    let code = status.or(error["code"]
+    let named = |(name, _): &&(&str, u16)| error["type"] == *name || error["code"] == *name;
+    let code = (status.or(error["code"]
         .as_u64()
-        .and_then(|code| u16::try_from(code).ok()));
+        .and_then(|code| u16::try_from(code).ok())))
+    .or(NAMED.iter().find(named).map(|(_, code)| *code));
     let (kind, advice) = match code {
         _ if code == Some(402) || says(SPENT) => (Refused, "; add credit to the account"),
         Some(429) => (Transient, "; wait, then resume the session"),
         _ if code == Some(413) || says(OVERFLOW) => {
             (Overflow, "; the session no longer fits the model's window")
         }
-        Some(401 | 403) => (Refused, "; check the key (BELAY_API_KEY)"),
+        Some(401 | 403) => (Refused, CHECK_KEY),
         None | Some(408 | 409 | 500..) => (Transient, "; resume the session to try again"),
         Some(200..=299) => (
             Refused,

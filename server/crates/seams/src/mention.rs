@@ -15,6 +15,8 @@ seam!(dyn FileFinder => "file-finder");
 const MAX_MENTIONS: usize = 100;
 const MAX_FILE_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
+/// What an image takes of a message's room.
+const IMAGE_SHARE: usize = MAX_MESSAGE_BYTES / 6;
 
 /// Completes `@`.
 #[async_trait]
@@ -68,7 +70,7 @@ fn mentions(text: &str) -> impl Iterator<Item = Attachment> {
             path: Some(path.into()),
             start_line: lines.map(|lines| lines.0),
             end_line: lines.map(|lines| lines.1),
-            text: None,
+            ..Attachment::default()
         })
     })
 }
@@ -97,6 +99,8 @@ pub async fn attach(session: &Session, mut message: UserMessage) -> AgentResult<
             attachment.start_line,
             attachment.end_line,
         );
+        // A hash from outside could name any file version in the store.
+        attachment.image = None;
         let repeated = !seen.insert(place);
         if let (Some(path), None) = (attachment.path.clone(), &attachment.text) {
             if repeated {
@@ -115,7 +119,7 @@ pub async fn attach(session: &Session, mut message: UserMessage) -> AgentResult<
                 session.append(Notice { plugin, text })?;
             }
         }
-        if given || attachment.text.is_some() {
+        if given || attachment.text.is_some() || attachment.image.is_some() {
             message.attachments.push(attachment);
         }
     }
@@ -138,6 +142,13 @@ async fn fill(
     let secret = view.get::<dyn SecretPaths>();
     if secret.is_ok_and(|secret| forbids(&secret.paths(session), &path)) {
         return refuse("it is in a place that holds credentials");
+    }
+    if let Some(image) = keep_image(&view, &path).await? {
+        let Some(left) = room.checked_sub(IMAGE_SHARE) else {
+            return refuse("the message has no room for more files");
+        };
+        (*room, attachment.image) = (left, Some(image));
+        return Ok(None);
     }
     let first = attachment.start_line.unwrap_or(1).max(1);
     let wanted = (attachment.end_line.or(attachment.start_line))

@@ -7,7 +7,7 @@ use belay_kernel::View;
 use belay_protocol::{AssistantMessage, ChunkKind, FailureKind, RequestHeader, Route, Usage};
 use belay_session::{Encoder, RequestBody, RequestCache, State};
 
-use crate::{AgentError, AgentResult, Session};
+use crate::{AgentError, AgentResult, Session, Store};
 
 seam!(dyn Model => "model", dyn Dialect => "dialect", PromptSection => "prompt-section", Fact => "fact");
 
@@ -68,6 +68,17 @@ pub struct ModelInfo {
     pub prices: Option<Prices>,
 }
 
+pub struct Listed {
+    /// As `/model` takes it.
+    pub name: String,
+    pub info: ModelInfo,
+    pub images: bool,
+    /// A new session uses it.
+    pub default: bool,
+    /// The variable to set before it can be used.
+    pub needs: Option<String>,
+}
+
 /// US dollars for a million tokens.
 #[derive(
     Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
@@ -109,6 +120,10 @@ pub trait Model: Send + Sync {
     fn info(&self, _route: &Route) -> ModelInfo {
         ModelInfo::default()
     }
+    /// The models that the user could name. It contacts no server.
+    fn catalogue(&self) -> Vec<Listed> {
+        Vec::new()
+    }
     /// The window of the model that the next request goes to.
     fn context_window(&self, state: &State) -> Option<u64> {
         self.info(&self.route(state).ok()?).context_window
@@ -126,7 +141,9 @@ pub trait Dialect: Send + Sync {
     /// What follows the base URL, such as `chat/completions`.
     fn path(&self) -> &'static str;
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)>;
-    fn encoder(&self, header: &RequestHeader) -> Box<dyn Encoder>;
+    /// `store` has the bytes of images.
+    fn encoder(&self, header: &RequestHeader, store: std::sync::Arc<dyn Store>)
+    -> Box<dyn Encoder>;
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
@@ -157,8 +174,9 @@ pub fn request_body(
     state: &State,
     cache: &mut RequestCache,
 ) -> AgentResult<RequestBody> {
-    let encoder =
-        |header: &RequestHeader| dialect(view, &header.route.api).map(|d| d.encoder(header));
+    let encoder = |header: &RequestHeader| -> AgentResult<_> {
+        Ok(dialect(view, &header.route.api)?.encoder(header, view.get()?))
+    };
     cache
         .body(state, encoder)?
         .ok_or_else(|| AgentError::Invalid("the log has no request header".into()))

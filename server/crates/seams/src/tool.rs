@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use belay_kernel::{Mount, Seam, View};
-use belay_protocol::{Call, Card, Seq, ToolResult, ToolSpec};
+use belay_protocol::{Call, Card, Image, Seq, ToolResult, ToolSpec};
 use belay_session::{OpenCall, codes};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
@@ -107,12 +107,17 @@ pub trait Render: Serialize + Send + 'static {
     /// What the model reads.
     fn text(&self) -> String;
     fn card(&self) -> Card;
+    /// What the model sees beside the text.
+    fn images(&self) -> Vec<Image> {
+        Vec::new()
+    }
 }
 
 pub struct Output {
     pub value: Value,
     pub text: String,
     pub card: Card,
+    pub images: Vec<Image>,
 }
 
 pub type Work = BoxFuture<'static, Result<Output, ToolError>>;
@@ -136,6 +141,7 @@ impl Plan {
                 value,
                 text: result.text(),
                 card: result.card(),
+                images: result.images(),
             })
         };
         Self {

@@ -53,6 +53,7 @@ pub fn failure(call_id: &str, code: &str, message: &str) -> ToolResult {
         .take(200)
         .collect();
     ToolResult {
+        images: Vec::new(),
         call_id: call_id.to_owned(),
         text: format!("{code}: {message}"),
         code: Some(code.to_owned()),

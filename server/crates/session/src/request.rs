@@ -1,9 +1,40 @@
 //! A request body as a function of the log, with a cache that makes each step pay only for what is new.
 
-use belay_protocol::{RequestHeader, RequestStart, Seq};
+use belay_protocol::{Body, Image, RequestHeader, RequestStart, Seq};
 use bytes::Bytes;
 
-use crate::{Message, State};
+use crate::{Entry, Message, State};
+
+/// The setting that holds a `seq`: messages up to it go without their images and native parts.
+pub const PLAIN_UNTIL: &str = "request.plain_until";
+
+/// What an encoder must know of a message besides its text.
+pub struct Extras<'a> {
+    pub images: Vec<&'a Image>,
+    /// A server has refused its images or native parts.
+    pub plain: bool,
+    /// All that precedes it is as it was when it was written.
+    pub same_prefix: bool,
+}
+
+pub fn plain_until(state: &State) -> Seq {
+    let set = state.settings.get(PLAIN_UNTIL);
+    set.and_then(|seq| seq.parse().ok()).unwrap_or(0)
+}
+
+impl Entry {
+    pub fn images(&self) -> Vec<&Image> {
+        match &self.event.body {
+            Body::UserMessage(message) => message
+                .attachments
+                .iter()
+                .flat_map(|it| &it.image)
+                .collect(),
+            Body::ToolResult(result) => result.images.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
 
 /// Writes one dialect's request body front to back. Its output may depend on nothing but the
 /// header that it was made for and the messages that it was given.
@@ -12,7 +43,7 @@ pub trait Encoder: Send {
     fn version(&self) -> u32;
     /// Everything before the first message.
     fn head(&mut self, out: &mut Vec<u8>);
-    fn message(&mut self, message: Message<'_>, out: &mut Vec<u8>);
+    fn message(&mut self, message: Message<'_>, extras: Extras<'_>, out: &mut Vec<u8>);
     /// What ends the body if no more messages follow.
     fn tail(&self, out: &mut Vec<u8>);
 }
@@ -35,8 +66,8 @@ impl RequestBody {
 pub struct RequestCache(Option<Encoded>);
 
 struct Encoded {
-    /// The header's `seq` and the surface's epoch.
-    key: (Seq, Seq),
+    /// The header's `seq`, the surface's epoch and [`PLAIN_UNTIL`]: when the prefix last changed.
+    key: [Seq; 3],
     encoder: Box<dyn Encoder>,
     messages: usize,
     sealed: Vec<Bytes>,
@@ -57,13 +88,20 @@ impl RequestCache {
         let Some((seq, header)) = &state.header else {
             return Ok(None);
         };
-        let key = (*seq, state.surface.epoch());
+        let key = [*seq, state.surface.epoch(), plain_until(state)];
         let encoded = match self.0.take().filter(|encoded| encoded.key == key) {
             Some(encoded) => self.0.insert(encoded),
             None => self.0.insert(Encoded::new(key, encoder(header)?)),
         };
         for entry in &state.surface.entries()[encoded.messages..] {
-            encoded.encoder.message(entry.message(), &mut encoded.open);
+            let extras = Extras {
+                images: entry.images(),
+                plain: entry.event.seq <= key[2],
+                same_prefix: key.iter().all(|changed| *changed < entry.event.seq),
+            };
+            encoded
+                .encoder
+                .message(entry.message(), extras, &mut encoded.open);
             encoded.messages += 1;
             if encoded.open.len() >= PIECE {
                 encoded.hasher.update(&encoded.open);
@@ -86,7 +124,7 @@ pub(crate) fn encode_once<'a>(
 }
 
 impl Encoded {
-    fn new(key: (Seq, Seq), mut encoder: Box<dyn Encoder>) -> Self {
+    fn new(key: [Seq; 3], mut encoder: Box<dyn Encoder>) -> Self {
         let mut open = Vec::new();
         encoder.head(&mut open);
         Self {

@@ -173,7 +173,7 @@ impl Encoder for Plain {
         out.extend(self.0.as_bytes());
     }
 
-    fn message(&mut self, message: Message<'_>, out: &mut Vec<u8>) {
+    fn message(&mut self, message: Message<'_>, _: Extras<'_>, out: &mut Vec<u8>) {
         self.1 += 1;
         out.extend(self.1.to_string().as_bytes());
         out.extend_from_slice(match &message {

@@ -1,6 +1,6 @@
 //! `read`: a file's text as it is, without line numbers, so that any part of it can anchor an edit.
 
-use belay_protocol::{Card, Location};
+use belay_protocol::{Card, Image, Location};
 use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ pub struct Args {
 #[async_trait]
 impl TypedTool for Read {
     const NAME: &str = "read";
-    const DESCRIPTION: &str = "Read a text file, up to 2000 lines or 48 KB a call.";
+    const DESCRIPTION: &str = "Read a text file, up to 2000 lines or 48 KB a call, or an image.";
     type Args = Args;
 
     fn title(args: &Args) -> String {
@@ -52,6 +52,13 @@ impl TypedTool for Read {
 }
 
 async fn read(cx: CallContext, file: Target, range: LineRange) -> Result<Excerpt, ToolError> {
+    if let Some(image) = keep_image(&cx.view, &file.path).await? {
+        return Ok(Excerpt {
+            location: file.at(1),
+            image: Some(image),
+            ..Excerpt::default()
+        });
+    }
     let fs = cx.get::<dyn FileSystem>()?;
     let (lines, first) = (fs.read_lines(&file.path, range).await?, range.first);
     if lines.count == 0 && first > 1 {
@@ -77,10 +84,11 @@ async fn read(cx: CallContext, file: Target, range: LineRange) -> Result<Excerpt
         count: lines.count,
         total: lines.total,
         more: lines.more,
+        image: None,
     })
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Excerpt {
     #[serde(skip)]
     location: Option<Location>,
@@ -89,9 +97,19 @@ struct Excerpt {
     count: u64,
     total: Option<u64>,
     more: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<Image>,
 }
 
 impl Excerpt {
+    fn picture(&self) -> Option<String> {
+        let image = self.image.as_ref()?;
+        Some(format!(
+            "{}, {}x{}",
+            image.media_type, image.width, image.height
+        ))
+    }
+
     fn span(&self) -> String {
         let of = self.total.map(|total| format!(" of {total}"));
         let last = self.first + self.count - 1;
@@ -103,18 +121,24 @@ impl Render for Excerpt {
     fn text(&self) -> String {
         let (text, next) = (&self.text, self.first + self.count);
         match (self.count, self.more) {
-            (0, _) => "[empty file]".into(),
+            (0, _) => format!("[{}]", self.picture().unwrap_or("empty file".into())),
             (_, true) => format!("{text}\n[{}; go on with offset {next}]", self.span()),
             (_, false) => text.clone(),
         }
     }
 
+    fn images(&self) -> Vec<Image> {
+        Vec::from_iter(self.image.clone())
+    }
+
     fn card(&self) -> Card {
         Card {
-            summary: match self.more || self.first > 1 {
-                true => self.span(),
-                false => crate::text::counted(self.count as usize, "line", "lines"),
-            },
+            summary: self
+                .picture()
+                .unwrap_or_else(|| match self.more || self.first > 1 {
+                    true => self.span(),
+                    false => crate::text::counted(self.count as usize, "line", "lines"),
+                }),
             location: self.location.clone(),
             ..Card::default()
         }

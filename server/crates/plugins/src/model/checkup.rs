@@ -3,9 +3,8 @@
 use belay_kernel::View;
 use belay_seams::*;
 use belay_session::State;
-use reqwest::Url;
 
-use super::{Endpoint, http};
+use super::{Endpoint, client::is_local};
 
 #[async_trait]
 impl Checkup for Endpoint {
@@ -18,9 +17,10 @@ impl Checkup for Endpoint {
 impl Endpoint {
     async fn finding(&self, view: &View, online: bool) -> AgentResult<Finding> {
         let route = self.route(&State::default())?;
-        let (dialect, key) = (dialect(view, &route.api)?, self.key(&route.provider)?);
-        let mut url = self.base_url()?;
-        let (server, local) = (url.origin().ascii_serialization(), is_local(&url));
+        let server = self.directory.server(&route.provider)?;
+        let (dialect, key) = (dialect(view, &route.api)?, self.directory.key(&server)?);
+        let (url, models) = (&server.url, server.join("models"));
+        let (server, local) = (url.origin().ascii_serialization(), is_local(url));
         let (mut health, found) = match &key {
             Some(_) => (Health::Ok, "a key is found"),
             None if local => (Health::Ok, "no key is found"),
@@ -35,9 +35,8 @@ impl Endpoint {
             }
             (false, false) => "it needs the network; --online tries it".into(),
             (true, _) => {
-                url.set_path(&format!("{}/models", url.path().trim_end_matches('/')));
                 let headers = dialect.headers(key.as_ref().map(|key| key.0.trim()));
-                let (reached, text) = match http::status_of(url, headers).await {
+                let (reached, text) = match self.client.status_of(models, headers).await {
                     Ok(200..300) => (Health::Ok, "it answers".into()),
                     Ok(status @ (401 | 403)) => (
                         Health::Broken,
@@ -56,12 +55,4 @@ impl Endpoint {
         let (model, api) = (route.model, route.api);
         Ok(health.because(format!("{model} at {server} ({api}); {found}; {reach}")))
     }
-}
-
-fn is_local(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }

@@ -7,25 +7,32 @@ use std::sync::Arc;
 use belay_protocol::{Choice, SessionSet};
 use belay_seams::*;
 
+use super::directory::Directory;
+
 pub const KEY: &str = "model.name";
 const REMEMBERED: usize = 10;
 
 pub struct ModelCommand {
-    pub configured: Option<String>,
-    /// The base URL: names are remembered for each server.
-    pub server: String,
+    pub directory: Arc<Directory>,
 }
 
 impl ModelCommand {
     fn current(&self, session: &Session) -> Option<String> {
         let chosen = session.state(|state| state.settings.get(KEY).cloned());
-        chosen.or(self.configured.clone())
+        chosen.or_else(|| self.directory.default_name().ok())
     }
 
-    /// Holds a name on each line, the last used first.
+    /// Holds a name on each line, the last used first. Each base URL has its own.
     fn recent_file(&self, session: &Session) -> Option<PathBuf> {
         let workspace = session.view().get::<Workspace>().ok()?;
-        let server = hash(self.server.as_bytes());
+        let server = hash(
+            self.directory
+                .config
+                .base_url
+                .as_deref()
+                .unwrap_or_default()
+                .as_bytes(),
+        );
         Some(workspace.data_dir.join("models").join(&server[..16]))
     }
 
@@ -42,7 +49,7 @@ impl ModelCommand {
             .current(session)
             .into_iter()
             .chain(recent)
-            .chain(self.configured.clone())
+            .chain(self.directory.default_name().ok())
         {
             if !names.contains(&name) {
                 names.push(name);
@@ -68,15 +75,23 @@ impl SlashCommand for ModelCommand {
 
     fn choices(&self, session: &Session) -> Vec<Choice> {
         let now = self.current(session);
-        let choice = |name: String| Choice {
-            detail: match self.configured.as_ref() == Some(&name) {
-                true => "configured".into(),
-                false => "used recently".into(),
+        let (default, mut names) = (self.directory.default_name().ok(), self.names(session));
+        let used = names.len();
+        for model in self.directory.list() {
+            if model.needs.is_none() && !names.contains(&model.name) {
+                names.push(model.name);
+            }
+        }
+        let choice = |(at, name): (usize, String)| Choice {
+            detail: match at < used {
+                true if default.as_ref() == Some(&name) => "configured".into(),
+                true => "used recently".into(),
+                false => "in the catalogue".into(),
             },
             current: now.as_ref() == Some(&name),
             value: name,
         };
-        self.names(session).into_iter().map(choice).collect()
+        names.into_iter().enumerate().map(choice).collect()
     }
 
     async fn run(&self, agent: &Arc<dyn Agent>, argument: &str) -> AgentResult<Outcome> {
@@ -87,6 +102,7 @@ impl SlashCommand for ModelCommand {
             )));
         }
         if !argument.is_empty() {
+            dialect(&session.view(), &self.directory.route(argument)?.api)?;
             session.stage(SessionSet {
                 key: KEY.into(),
                 value: argument.into(),
@@ -94,6 +110,16 @@ impl SlashCommand for ModelCommand {
             self.remember(session);
         }
         Ok(Outcome::Say(match self.current(session) {
+            // A name with a slash could be a provider's or the configured server's own.
+            Some(name) if name.contains('/') => {
+                let server = self
+                    .directory
+                    .server(&self.directory.route(&name)?.provider)?;
+                format!(
+                    "Model: {name}, at {}",
+                    server.url.origin().ascii_serialization()
+                )
+            }
             Some(name) => format!("Model: {name}"),
             None => "No model is named; choose one with /model NAME".into(),
         }))

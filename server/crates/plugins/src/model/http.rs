@@ -2,10 +2,8 @@
 
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use belay_protocol::FailureKind::{Refused, Transient, Unreachable};
 use belay_seams::{Answer, Decoder, Deltas, ModelError};
@@ -15,15 +13,12 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use http_body::{Frame, SizeHint};
 use reqwest::{Response, Url, header};
 
+use super::client::{CONNECT_TIMEOUT, Client};
 use crate::provider_error;
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
 const MAX_STREAM_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-
-#[derive(Default)]
-pub struct Client(OnceLock<Result<reqwest::Client, String>>);
 
 impl Client {
     pub async fn stream(
@@ -35,7 +30,7 @@ impl Client {
         deltas: Deltas<'_>,
     ) -> Result<Answer, ModelError> {
         let server = url.origin().ascii_serialization();
-        let client = self.0.get_or_init(|| build(&url)).as_ref();
+        let client = self.for_url(&url);
         let client =
             client.map_err(|why| ModelError::new(Refused, format!("cannot set up HTTP: {why}")))?;
         let mut request = client
@@ -55,6 +50,10 @@ impl Client {
             .map_err(|error| {
                 let why = root_cause(&error);
                 match (error.is_connect(), error.is_builder()) {
+                    (true, _) if why.contains("certificate") => ModelError::new(
+                        Refused,
+                        format!("cannot trust {server}: {why}; if its authority is your own, set `model.ca_file`"),
+                    ),
                     (true, _) => ModelError::new(
                         Unreachable,
                         format!(
@@ -89,34 +88,20 @@ impl Client {
             );
         decode(pieces, decoder, deltas).await
     }
-}
 
-/// The status that a GET is answered with.
-pub async fn status_of(url: Url, headers: Vec<(&'static str, String)>) -> Result<u16, String> {
-    let mut request = build(&url)?.get(url).timeout(CONNECT_TIMEOUT);
-    for (name, value) in headers {
-        request = request.header(name, value);
+    /// The status that a GET is answered with.
+    pub async fn status_of(
+        &self,
+        url: Url,
+        headers: Vec<(&'static str, String)>,
+    ) -> Result<u16, String> {
+        let mut request = self.for_url(&url)?.get(url).timeout(CONNECT_TIMEOUT);
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
+        let response = request.send().await.map_err(|error| root_cause(&error))?;
+        Ok(response.status().as_u16())
     }
-    let response = request.send().await.map_err(|error| root_cause(&error))?;
-    Ok(response.status().as_u16())
-}
-
-fn build(url: &Url) -> Result<reqwest::Client, String> {
-    #[expect(
-        deprecated,
-        reason = "ring builds with a C compiler alone, in a fraction of the time"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect could take the key and the conversation to another host.
-    let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("belay/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT);
-    if url.scheme() == "http" {
-        // Reading the system's certificates takes longer than all the rest of start-up.
-        builder = builder.tls_certs_only([]);
-    }
-    builder.build().map_err(|error| root_cause(&error))
 }
 
 async fn refusal(mut response: Response) -> ModelError {
@@ -180,7 +165,7 @@ pub async fn decode(
     decoder.finish()
 }
 
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -1,45 +1,66 @@
-//! Reaches a model over HTTP, in whichever dialect the route names.
+//! Reaches a model over HTTP, at whichever provider and in whichever dialect the route names.
 
+mod catalogue;
 mod checkup;
+mod client;
 mod command;
+mod directory;
 pub mod http;
+mod server;
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use belay_kernel::{Mount, Plugin, Result, seams};
-use belay_protocol::{FailureKind, Route};
+use belay_protocol::{FailureKind, Feature, Notice, Route, Seq};
 use belay_seams::*;
 use belay_session::State;
-use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::provider_error::CHECK_KEY;
+use directory::Directory;
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// The server's address, which usually ends in `/v1`.
-    base_url: Option<String>,
+    /// `PROVIDER/NAME`, or with `base_url` the model's name on that server.
     name: Option<String>,
+    /// The address of a server of your own choice, which usually ends in `/v1`.
+    base_url: Option<String>,
+    /// Sent to `base_url`, and nowhere else.
     api_key: Option<Secret>,
-    /// The dialect that the server speaks.
+    /// The dialect that `base_url` speaks.
     api: String,
     /// The model's window, in tokens.
     context_window: Option<u64>,
+    /// Whether the model takes images.
+    images: Option<bool>,
     /// More fields for the request body, such as `temperature`.
     params: Map<String, Value>,
+    /// Certificates in PEM form, trusted beside the system's. A relative path starts at the user's config.
+    ca_file: Option<PathBuf>,
+    /// More providers, and changes to the built-in ones.
+    providers: BTreeMap<String, catalogue::Provider>,
+    /// More models and changes to the built-in ones, each under `PROVIDER/NAME`.
+    catalogue: BTreeMap<String, catalogue::Entry>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        let (api, params) = ("chat".into(), Map::new());
         Self {
-            base_url: None,
             name: None,
+            base_url: None,
             api_key: None,
-            api,
+            api: "chat".into(),
             context_window: None,
-            params,
+            images: None,
+            params: Map::new(),
+            ca_file: None,
+            providers: BTreeMap::new(),
+            catalogue: BTreeMap::new(),
         }
     }
 }
@@ -49,7 +70,7 @@ pub struct HttpModel;
 impl Plugin for HttpModel {
     const ID: &str = "model";
     const PROVIDES: &[&str] = seams![dyn Model];
-    const NEEDS: &[&str] = seams![dyn Credentials];
+    const NEEDS: &[&str] = seams![dyn Credentials, Workspace];
     type Config = Config;
 
     fn mount(&self, cx: &mut Mount, config: Config) -> Result<()> {
@@ -58,16 +79,21 @@ impl Plugin for HttpModel {
             .api_key
             .iter()
             .for_each(|key| credentials.protect(&key.0));
+        for name in config.providers.values().flat_map(|it| &it.key_variable) {
+            cx.add(name, Arc::new(SecretVariable));
+            credentials.protect(&std::env::var(name).unwrap_or_default());
+        }
+        let folder = &cx.need::<Workspace>()?.config_dir;
+        let client = client::Client::new(config.ca_file.as_ref().map(|file| folder.join(file)));
+        let directory = Arc::new(Directory {
+            config,
+            credentials,
+        });
         let command = command::ModelCommand {
-            configured: config.name.clone(),
-            server: config.base_url.clone().unwrap_or_default(),
+            directory: directory.clone(),
         };
         cx.add::<dyn SlashCommand>("model", Arc::new(command));
-        let endpoint = Arc::new(Endpoint {
-            credentials,
-            config,
-            client: http::Client::default(),
-        });
+        let endpoint = Arc::new(Endpoint { directory, client });
         cx.provide::<dyn Model>(endpoint.clone());
         cx.add::<dyn Checkup>(Self::ID, endpoint);
         Ok(())
@@ -75,67 +101,29 @@ impl Plugin for HttpModel {
 }
 
 struct Endpoint {
-    credentials: Arc<dyn Credentials>,
-    config: Config,
-    client: http::Client,
+    directory: Arc<Directory>,
+    client: client::Client,
 }
-
-impl Endpoint {
-    fn key(&self, provider: &str) -> AgentResult<Option<Secret>> {
-        match &self.config.api_key {
-            Some(key) => Ok(Some(key.clone())),
-            None => self.credentials.key(provider),
-        }
-    }
-
-    fn base_url(&self) -> AgentResult<Url> {
-        let text = self
-            .config
-            .base_url
-            .as_deref()
-            .ok_or_else(|| AgentError::Setup(NO_MODEL.into()))?;
-        let url = Url::parse(text.trim())
-            .ok()
-            .filter(|url| ["http", "https"].contains(&url.scheme()));
-        url.ok_or_else(|| {
-            AgentError::Setup(format!(
-                "`model.base_url` (BELAY_BASE_URL) is `{text}`; it must begin with http:// or https://"
-            ))
-        })
-    }
-}
-
-const NO_MODEL: &str = "no model is set up; set BELAY_BASE_URL (such as https://api.deepseek.com/v1), \
-    BELAY_MODEL and BELAY_API_KEY, or `base_url`, `name` and `api_key` under [model] in config.toml";
 
 #[async_trait]
 impl Model for Endpoint {
     fn route(&self, state: &State) -> AgentResult<Route> {
-        self.base_url()?;
-        let unnamed =
-            || AgentError::Setup("no model is named; set BELAY_MODEL, or `model.name`".into());
-        let chosen = state.settings.get(command::KEY);
-        self.route_to(chosen.or(self.config.name.as_ref()).ok_or_else(unnamed)?)
+        match state.settings.get(command::KEY) {
+            Some(chosen) => self.route_to(chosen),
+            None => self.route_to(&self.directory.default_name()?),
+        }
     }
 
     fn route_to(&self, name: &str) -> AgentResult<Route> {
-        let provider = self.base_url()?.host_str().unwrap_or_default().to_owned();
-        self.key(&provider)?;
-        Ok(Route {
-            provider,
-            api: self.config.api.clone(),
-            model: name.into(),
-            params: self.config.params.clone(),
-        })
+        self.directory.route(name)
     }
 
-    /// The configured window is that of the configured model.
     fn info(&self, route: &Route) -> ModelInfo {
-        let configured = self.config.name.as_ref() == Some(&route.model);
-        ModelInfo {
-            context_window: self.config.context_window.filter(|_| configured),
-            ..ModelInfo::default()
-        }
+        self.directory.info(route)
+    }
+
+    fn catalogue(&self) -> Vec<Listed> {
+        self.directory.list()
     }
 
     /// A server without TLS is one's own, and those usually take no key.
@@ -144,8 +132,12 @@ impl Model for Endpoint {
             Ok(route) => route.provider,
             Err(error) => return Some(error.to_string()),
         };
-        let keyless =
-            self.base_url().ok()?.scheme() == "https" && self.key(&provider).ok()?.is_none();
+        let server = self
+            .directory
+            .server(&provider)
+            .ok()
+            .filter(|it| it.configured)?;
+        let keyless = server.url.scheme() == "https" && self.directory.key(&server).ok()?.is_none();
         keyless.then(|| {
             format!("no key is set for {provider}; set BELAY_API_KEY, or `api_key` under [model] in config.toml")
         })
@@ -153,17 +145,60 @@ impl Model for Endpoint {
 
     async fn send(&self, request: Request<'_>, deltas: Deltas<'_>) -> Result<Answer, ModelError> {
         let refused = |error: AgentError| ModelError::new(FailureKind::Refused, error.to_string());
-        let dialect = dialect(request.view, &request.route.api).map_err(refused)?;
-        let mut url = self.base_url().map_err(refused)?;
-        url.set_path(&format!(
-            "{}/{}",
-            url.path().trim_end_matches('/'),
-            dialect.path()
-        ));
-        let key = self.key(&request.route.provider).map_err(refused)?;
+        let (route, directory, bytes) = (request.route, &self.directory, request.body.start.bytes);
+        let dialect = dialect(request.view, &route.api).map_err(refused)?;
+        let server = directory.server(&route.provider).map_err(refused)?;
+        let key = server.key(&directory.config, &*directory.credentials);
+        let (key, source) = key.map_err(refused)?.unzip();
         let headers = dialect.headers(key.as_ref().map(|key| key.0.trim()));
-        self.client
+        let url = server.join(dialect.path());
+        let answer = self
+            .client
             .stream(url, headers, request.body, dialect.decoder(), deltas)
-            .await
+            .await;
+        let mut answer = answer.map_err(|mut error| {
+            if error.message.ends_with(CHECK_KEY) {
+                let none = if server.configured {
+                    "BELAY_API_KEY"
+                } else {
+                    "none is set"
+                };
+                error.message += &format!(" ({})", source.as_deref().unwrap_or(none));
+            }
+            error
+        })?;
+        if let Some(native) = &mut answer.message.native {
+            (native.provider, native.api, native.model) = (
+                route.provider.clone(),
+                route.api.clone(),
+                route.model.clone(),
+            );
+        }
+        warn_of_trimming(request.session, route, bytes, &answer);
+        Ok(answer)
+    }
+}
+
+/// Text takes about four bytes a token, so half as many tokens means that some were cut.
+fn warn_of_trimming(session: &Session, route: &Route, bytes: u64, answer: &Answer) {
+    #[derive(Default)]
+    struct Warned(OnceLock<Seq>);
+    let has = |feature| route.features.contains(&feature);
+    if let Some(read) = answer.usage.map(|usage| usage.input_tokens)
+        && has(Feature::TrimsPrompts)
+        && !has(Feature::Images)
+        && (1..bytes / 8).contains(&read)
+    {
+        let text = format!(
+            "{} read {read} tokens of about {}, so it has probably cut the prompt. Raise its window \
+             (OLLAMA_CONTEXT_LENGTH), and set `model.context_window` to the same.",
+            route.provider,
+            bytes / 4
+        );
+        let plugin = HttpModel::ID.into();
+        session
+            .local::<Warned>()
+            .0
+            .get_or_init(|| session.stage(Notice { plugin, text }));
     }
 }

@@ -25,6 +25,7 @@ impl Packer {
                 text,
                 code,
                 card,
+                images,
             }) if text.len() >= LARGE => {
                 let (call_id, code, card) = (call_id.clone(), code.clone(), card.clone());
                 let rest = ToolResult {
@@ -32,6 +33,7 @@ impl Packer {
                     text: String::new(),
                     code,
                     card,
+                    images: images.clone(),
                 };
                 (
                     Some(json(&rest.into())?),

@@ -170,7 +170,10 @@ impl Running {
             }
         }
         let result = match outcome {
-            Ok(Output { text, card, .. }) => ToolResult {
+            Ok(Output {
+                text, card, images, ..
+            }) => ToolResult {
+                images,
                 call_id: cx.call.id,
                 text,
                 code: None,

@@ -1,12 +1,14 @@
 //! Builds an answer from streamed chunks, as leniently as real servers require.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use belay_protocol::{Call, ChunkKind, FailureKind, Finish, Usage};
+use belay_protocol::{Call, ChunkKind, Finish, Part, Usage};
 use belay_seams::{Answer, Decoder, Deltas, ModelError};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
+use crate::dialects::decoding::{self, bad_chunk, cut_short, filtered, gave_up};
 use crate::provider_error::classify;
 
 #[derive(Deserialize)]
@@ -31,6 +33,8 @@ struct Delta {
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
+    reasoning_details: Option<Vec<Value>>,
+    extra_content: Option<Value>,
     tool_calls: Option<Vec<Fragment>>,
 }
 
@@ -39,6 +43,7 @@ struct Fragment {
     index: Option<u64>,
     id: Option<String>,
     function: Option<Function>,
+    extra_content: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,9 +60,10 @@ struct WireUsage {
     prompt_tokens_details: Option<Details>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Details {
     cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
 }
 
 #[derive(Default)]
@@ -65,6 +71,10 @@ pub struct ChatDecoder {
     answer: Answer,
     /// The `index` that each call came with.
     indexes: Vec<Option<u64>>,
+    /// Gemini's `extra_content`, by the place of the call that it signs.
+    signatures: BTreeMap<usize, Value>,
+    /// OpenRouter's `reasoning_details`.
+    details: Vec<Value>,
     finish: Option<String>,
 }
 
@@ -75,23 +85,19 @@ impl Decoder for ChatDecoder {
             "[DONE]" => return Ok(true),
             _ => {}
         }
-        let chunk: Chunk = serde_json::from_str(data).map_err(|error| {
-            ModelError::new(
-                FailureKind::Transient,
-                format!("the model's stream holds a bad chunk: {error}"),
-            )
-        })?;
+        let chunk: Chunk = serde_json::from_str(data).map_err(bad_chunk)?;
         if chunk.error.is_some() || (chunk.message.is_some() && chunk.choices.is_none()) {
             return Err(classify(None, data));
         }
         if let Some(usage) = chunk.usage {
-            let cached = usage
-                .prompt_tokens_details
-                .and_then(|details| details.cached_tokens);
+            let details = usage.prompt_tokens_details.unwrap_or_default();
             self.answer.usage = Some(Usage {
                 input_tokens: usage.prompt_tokens.unwrap_or(0),
-                cached_tokens: usage.prompt_cache_hit_tokens.or(cached).unwrap_or(0),
-                cache_write_tokens: 0,
+                cached_tokens: usage
+                    .prompt_cache_hit_tokens
+                    .or(details.cached_tokens)
+                    .unwrap_or(0),
+                cache_write_tokens: details.cache_write_tokens.unwrap_or(0),
                 output_tokens: usage.completion_tokens.unwrap_or(0),
                 cost: None,
             });
@@ -107,29 +113,24 @@ impl Decoder for ChatDecoder {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
-        let failed = |kind, message: &str| Err(ModelError::new(kind, message));
         self.answer.message.finish = match self.finish.as_deref() {
-            None => {
-                return failed(
-                    FailureKind::Transient,
-                    "the model's stream ended before its answer did",
-                );
-            }
+            None => return Err(cut_short()),
             Some(reason @ ("error" | "insufficient_system_resource")) => {
-                return failed(
-                    FailureKind::Transient,
-                    &format!("the model's server gave up: {reason}"),
-                );
+                return Err(gave_up(reason));
             }
-            Some("content_filter") => {
-                return failed(
-                    FailureKind::Refused,
-                    "the provider's content filter stopped the answer",
-                );
-            }
+            Some("content_filter") => return Err(filtered()),
             Some("length") => Finish::MaxTokens,
             Some(_) => Finish::Stop,
         };
+        let message = &mut self.answer.message;
+        let thoughts = self
+            .details
+            .into_iter()
+            .map(|data| Part::Reasoning { data });
+        let calls = (0..message.calls.len()).map(|at| Part::Call {
+            data: self.signatures.remove(&at).unwrap_or_default(),
+        });
+        decoding::keep(message, thoughts.chain(calls).collect());
         Ok(self.answer)
     }
 }
@@ -158,6 +159,7 @@ impl ChatDecoder {
             index,
             id,
             function,
+            extra_content,
         }: Fragment,
     ) {
         let (id, function) = (filled(id), function.unwrap_or_default());
@@ -176,6 +178,7 @@ impl ChatDecoder {
             calls.push(Call::default());
             self.indexes.push(index);
         }
+        self.signatures.extend(extra_content.map(|data| (at, data)));
         let call = &mut calls[at];
         if let Some(id) = id {
             call.id = id;

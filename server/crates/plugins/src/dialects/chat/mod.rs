@@ -1,0 +1,4 @@
+//! Chat Completions, as DeepSeek, Gemini, OpenRouter and most other servers speak it.
+
+pub mod decode;
+pub mod encode;
