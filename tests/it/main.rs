@@ -18,6 +18,7 @@ mod neovim;
 mod neovim_plugin;
 mod permissions;
 mod protocol;
+mod providers;
 mod real_model;
 mod review;
 mod sandbox;

@@ -3,7 +3,7 @@
 use crate::support::{Running, World, repository, tool, wait_for};
 
 #[test]
-fn a_real_model_calls_read_and_gets_its_result() {
+fn a_real_model_calls_read_and_gets_its_result_in_every_dialect() {
     let (Some(llama), Some(weights)) = (tool("llama/bin/llama-server"), tool("smol.gguf")) else {
         return;
     };
@@ -34,9 +34,21 @@ fn a_real_model_calls_read_and_gets_its_result() {
             .then_some(())
     });
 
-    let world = world
-        .with_env("BELAY_BASE_URL", format!("http://127.0.0.1:{port}/v1"))
-        .with_env("BELAY_MODEL", "smol");
+    for api in ["chat", "responses", "messages"] {
+        round_trip(port, api);
+    }
+}
+
+fn world_at(port: u16, api: &str) -> World {
+    let world = World::new().with_env("BELAY_MODEL", "llama.cpp/smol");
+    world.config(&format!(
+        "[model.providers.'llama.cpp']\nbase_url = 'http://127.0.0.1:{port}/v1'\napi = '{api}'\nparams.max_tokens = 80"
+    ));
+    world
+}
+
+fn round_trip(port: u16, api: &str) {
+    let world = world_at(port, api);
     world.write("main.py", "purple elephant\n");
     let answer = world
         .run(&["run", "--preset", "minimal", "Read the file main.py"])
@@ -45,9 +57,9 @@ fn a_real_model_calls_read_and_gets_its_result() {
     let calls = world.data("tool/call");
     assert!(
         calls.first().is_some_and(|call| call["name"] == "read"),
-        "{calls:?} {answer}"
+        "{api}: {calls:?} {answer}"
     );
     assert!(world.results()[0].text.contains("purple elephant"));
-    assert!(answer.contains("purple elephant"), "{answer}");
+    assert!(answer.contains("purple elephant"), "{api}: {answer}");
     assert!(world.data("step/end")[1]["usage"]["cachedTokens"].as_u64() > Some(0));
 }

@@ -15,6 +15,7 @@ mod process;
 mod reply;
 mod request;
 pub mod rig;
+pub mod rules;
 pub mod terminal;
 mod world;
 

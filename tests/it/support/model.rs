@@ -1,4 +1,4 @@
-//! A scripted Chat Completions server on a loopback port of its own.
+//! A scripted model server on a loopback port of its own.
 //!
 //! A request that a strict provider would refuse, or one beyond the script, gets HTTP 400 and
 //! fails the test when the server is dropped.
@@ -104,7 +104,7 @@ impl Shared {
         stream.set_nodelay(true)?;
         let mut reader = BufReader::new(stream);
         while let Some(mut request) = Request::read(&mut reader) {
-            if request.path != "/v1/chat/completions" {
+            if request.dialect().is_none() {
                 send(stream, &Reply::error(404, "no such path"), 0)?;
                 continue;
             }

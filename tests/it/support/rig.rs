@@ -78,6 +78,18 @@ impl Rig {
         }
     }
 
+    /// Changes settings, each given as `KEY=VALUE`.
+    pub fn configure(&mut self, settings: impl IntoIterator<Item = String>) {
+        for setting in settings {
+            self.config.assign("test", &setting).unwrap();
+        }
+        tokio::spawn(
+            self.scope
+                .apply(self.specs.clone(), self.config.clone())
+                .unwrap(),
+        );
+    }
+
     /// Puts `plugin` in the place of the one with this id.
     pub fn swap(&mut self, id: &str, plugin: impl Into<Spec>) {
         *self.specs.iter_mut().find(|spec| spec.id == id).unwrap() = plugin.into();

@@ -150,6 +150,36 @@ impl ChatDecoder {
             deltas(ChunkKind::Text, "");
             self.fragment(fragment);
         });
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            deltas(ChunkKind::Reasoning, "");
+            self.detail(detail);
+        }
+        if let Some(signature) = delta.extra_content {
+            self.signatures.entry(0).or_insert(signature);
+        }
+    }
+
+    /// A signature covers the whole of a text that came in pieces, so the pieces are joined.
+    fn detail(&mut self, detail: Value) {
+        let continued = self.details.last_mut().filter(|last| {
+            ["type", "index"].iter().all(|key| last[key] == detail[key])
+                && last["type"] != "reasoning.encrypted"
+                && decoding::text(&last["signature"]).is_empty()
+        });
+        match (continued, detail) {
+            (Some(Value::Object(last)), Value::Object(piece)) => {
+                for (key, value) in piece.into_iter().filter(|(_, value)| !value.is_null()) {
+                    match (key.as_str(), last.get_mut(&key)) {
+                        ("text" | "summary", Some(Value::String(text))) => {
+                            text.push_str(decoding::text(&value))
+                        }
+                        _ => _ = last.insert(key, value),
+                    }
+                }
+            }
+            (_, detail @ Value::Object(_)) => self.details.push(detail),
+            _ => {}
+        }
     }
 
     /// A fragment continues the latest call with its index, unless it brings another id.

@@ -120,7 +120,10 @@ impl MessagesDecoder {
                 text(&delta["thinking"]),
                 &mut message.reasoning,
             ),
-            _ => return Ok(()),
+            _ => {
+                deltas(ChunkKind::Text, "");
+                return Ok(());
+            }
         };
         deltas(kind, more);
         whole.push_str(more);

@@ -25,6 +25,9 @@ impl Decoder for ResponsesDecoder {
     fn event(&mut self, data: &str, deltas: Deltas<'_>) -> Result<bool, ModelError> {
         let event = decoding::event(data)?;
         let (delta, response) = (text(&event["delta"]), &event["response"]);
+        if !event["output_index"].is_null() || !event["item_id"].is_null() {
+            deltas(ChunkKind::Text, "");
+        }
         match text(&event["type"]) {
             "response.output_text.delta" | "response.refusal.delta" => self.show(delta, deltas),
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
