@@ -17,9 +17,9 @@ pub async fn side_request(
     let (model, dialect) = (view.get::<dyn Model>()?, dialect(view, &route.api)?);
     // The body must be made of what the log will hold, which is the text with its keys masked.
     let text = masked(cx, text.to_owned());
-    let mut made = None;
+    let (mut made, store) = (None, view.get::<dyn Store>()?);
     let asked = session.stage_with(|state| {
-        let encoder = dialect.encoder(&side_header(state, route, context));
+        let encoder = dialect.encoder(&side_header(state, route, context), store);
         let body = made
             .insert(side_body(state, context, &text, encoder))
             .start

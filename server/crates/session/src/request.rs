@@ -9,12 +9,29 @@ use crate::{Entry, Message, State};
 pub const PLAIN_UNTIL: &str = "request.plain_until";
 
 /// What an encoder must know of a message besides its text.
+#[derive(Default)]
 pub struct Extras<'a> {
     pub images: Vec<&'a Image>,
     /// A server has refused its images or native parts.
     pub plain: bool,
     /// All that precedes it is as it was when it was written.
     pub same_prefix: bool,
+}
+
+impl<'a> Extras<'a> {
+    fn of(entry: &'a Entry, changes @ [.., plain_until]: [Seq; 3]) -> Self {
+        Self {
+            images: entry.images(),
+            plain: entry.event.seq <= plain_until,
+            same_prefix: changes.iter().all(|changed| *changed < entry.event.seq),
+        }
+    }
+}
+
+/// When each of the things that rewrite a request's prefix last happened.
+fn changes(state: &State) -> [Seq; 3] {
+    let header = state.header.as_ref().map_or(0, |(seq, _)| *seq);
+    [header, state.surface.epoch(), plain_until(state)]
 }
 
 pub fn plain_until(state: &State) -> Seq {
@@ -66,7 +83,7 @@ impl RequestBody {
 pub struct RequestCache(Option<Encoded>);
 
 struct Encoded {
-    /// The header's `seq`, the surface's epoch and [`PLAIN_UNTIL`]: when the prefix last changed.
+    /// The [`changes`] that it was encoded after.
     key: [Seq; 3],
     encoder: Box<dyn Encoder>,
     messages: usize,
@@ -85,20 +102,16 @@ impl RequestCache {
         state: &State,
         encoder: impl FnOnce(&RequestHeader) -> Result<Box<dyn Encoder>, E>,
     ) -> Result<Option<RequestBody>, E> {
-        let Some((seq, header)) = &state.header else {
+        let Some((_, header)) = &state.header else {
             return Ok(None);
         };
-        let key = [*seq, state.surface.epoch(), plain_until(state)];
+        let key = changes(state);
         let encoded = match self.0.take().filter(|encoded| encoded.key == key) {
             Some(encoded) => self.0.insert(encoded),
             None => self.0.insert(Encoded::new(key, encoder(header)?)),
         };
         for entry in &state.surface.entries()[encoded.messages..] {
-            let extras = Extras {
-                images: entry.images(),
-                plain: entry.event.seq <= key[2],
-                same_prefix: key.iter().all(|changed| *changed < entry.event.seq),
-            };
+            let extras = Extras::of(entry, key);
             encoded
                 .encoder
                 .message(entry.message(), extras, &mut encoded.open);
@@ -114,12 +127,22 @@ impl RequestCache {
 }
 
 /// The body of a request that no later one extends, so nothing is cached.
-pub(crate) fn encode_once<'a>(
+pub(crate) fn encode_once(
     encoder: Box<dyn Encoder>,
-    messages: impl Iterator<Item = Message<'a>>,
+    state: &State,
+    entries: &[Entry],
+    last: Message<'_>,
 ) -> RequestBody {
-    let mut encoded = Encoded::new((0, 0), encoder);
-    messages.for_each(|message| encoded.encoder.message(message, &mut encoded.open));
+    let mut encoded = Encoded::new(changes(state), encoder);
+    for entry in entries {
+        let extras = Extras::of(entry, encoded.key);
+        encoded
+            .encoder
+            .message(entry.message(), extras, &mut encoded.open);
+    }
+    encoded
+        .encoder
+        .message(last, Extras::default(), &mut encoded.open);
     encoded.finish()
 }
 

@@ -36,11 +36,7 @@ pub fn side_body(
             )
         }
     };
-    let messages = entries
-        .iter()
-        .map(Entry::message)
-        .chain([Message::User(text)]);
-    crate::request::encode_once(encoder, messages)
+    crate::request::encode_once(encoder, state, entries, Message::User(text))
 }
 
 /// The messages as plain text of about `bytes` at most. The longest lose their middles first.

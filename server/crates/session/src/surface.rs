@@ -33,7 +33,8 @@ impl Entry {
 
     /// In the bytes that [`Scale`](crate::Scale) turns into tokens.
     pub fn size(&self) -> u64 {
-        crate::tokens::message_size(&self.message())
+        // An image costs about 1,500 tokens.
+        crate::tokens::message_size(&self.message()) + 6000 * self.images().len() as u64
     }
 
     /// Whether the entry belongs to the exchange before it, so that no cut may fall in front of it.

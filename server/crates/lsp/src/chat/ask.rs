@@ -99,6 +99,7 @@ impl Front {
         let tree = self.folders.containing(&path)?;
         let file = self.chat_in(&tree)?;
         message.attachments.push(Attachment {
+            image: None,
             path: Some(self.chat(&file).workspace.display(&path)),
             start_line: Some(start.min(end)),
             end_line: Some(start.max(end)),

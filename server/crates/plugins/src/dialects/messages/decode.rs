@@ -79,6 +79,7 @@ impl Decoder for MessagesDecoder {
         decoding::keep(message, parts);
         let [plain, read, written, output] = self.counts.map(Option::unwrap_or_default);
         self.answer.usage = self.counts[0].map(|_| Usage {
+            cost: None,
             input_tokens: plain.saturating_add(read).saturating_add(written),
             cached_tokens: read,
             cache_write_tokens: written,

@@ -134,6 +134,7 @@ impl ResponsesDecoder {
         self.end_text(Value::Null);
         let count = |path| response.pointer(path).and_then(Value::as_u64);
         self.answer.usage = count("/usage/input_tokens").map(|input_tokens| Usage {
+            cost: None,
             input_tokens,
             cached_tokens: count("/usage/input_tokens_details/cached_tokens").unwrap_or(0),
             cache_write_tokens: count("/usage/input_tokens_details/cache_write_tokens")
