@@ -78,7 +78,11 @@ decision?: Decision | null, };
  */
 export type AssistantChunk = { kind: ChunkKind, text: string, };
 
-export type AssistantMessage = { text: string, reasoning?: string, calls?: Array<Call>, finish: Finish, };
+export type AssistantMessage = { text: string, reasoning?: string, calls?: Array<Call>, finish: Finish,
+/**
+ * Present if the model reasoned or signed anything.
+ */
+native?: Native | null, };
 
 /**
  * Text that travels with a message: a file, a selection or a diagnostic.
@@ -91,7 +95,11 @@ startLine?: number | null,
 /**
  * Counts from 1, and is included.
  */
-endLine?: number | null, text?: string | null, };
+endLine?: number | null, text?: string | null,
+/**
+ * Set by the server, for a path that names an image.
+ */
+image?: Image | null, };
 
 /**
  * A tool call as the model made it.
@@ -206,6 +214,11 @@ export type EventsParams = { sessionId: SessionId, events: Array<Event>, };
 export type FailureKind = "unreachable" | "transient" | "overflow" | "refused";
 
 /**
+ * How a model or its server differs from the plain dialect.
+ */
+export type Feature = "images" | "reasoning-always" | "signed-calls" | "max-completion-tokens" | "trims-prompts";
+
+/**
  * Both whole texts, with keys masked. An absent one means no file.
  */
 export type FileDiff = {
@@ -303,6 +316,11 @@ export type HunksParams = { uri?: string | null, hunks?: Array<string> | null, s
 reason?: string | null, };
 
 /**
+ * A picture. The store has its bytes, once, under the hash.
+ */
+export type Image = { hash: string, mediaType: string, width: number, height: number, };
+
+/**
  * Acknowledges a message: from here on it survives a crash.
  */
 export type InboxAdd = { kind: InboxKind, text: string, attachments?: Array<Attachment>,
@@ -357,6 +375,15 @@ line: number, };
 
 export type MessageParams = { sessionId: SessionId, text: string, attachments?: Array<Attachment> | null, };
 
+/**
+ * A message as its model must get it back. No other model gets this, or the reasoning.
+ */
+export type Native = { provider: string, api: string, model: string,
+/**
+ * In the model's order. With none, the message is its text and then its calls.
+ */
+parts?: Array<Part>, };
+
 export type NewSessionParams = { preset?: string | null,
 /**
  * The URI of a workspace folder; by default the first.
@@ -373,6 +400,11 @@ export type OpenSessionResult = {
  * `agent/events` carries every event after this one.
  */
 lastSeq: number, };
+
+/**
+ * `data` is the provider's own, verbatim.
+ */
+export type Part = { "type": "reasoning", data: JsonValue, } | { "type": "text", text: string, data: JsonValue, } | { "type": "call", data: JsonValue, };
 
 /**
  * A fact that only the named plugin understands. Clients skip it.
@@ -470,7 +502,7 @@ api: string, model: string,
 /**
  * More top-level fields of the request body.
  */
-params?: { [key in string]: JsonValue }, };
+params?: { [key in string]: JsonValue }, features?: Array<Feature>, };
 
 export type SaveDocumentParams = { uri: string, };
 
@@ -608,7 +640,7 @@ text: string,
 /**
  * Why the call failed, such as `TOOL_DENIED`.
  */
-code?: string | null, card: Card, };
+code?: string | null, card: Card, images?: Array<Image>, };
 
 export type ToolSpec = { name: string, description: string,
 /**

@@ -162,7 +162,10 @@ impl Request {
                 self.body.matches("\"cache_control\":").count() <= 4,
                 "too many cache marks"
             );
-            demand!(history.len() % 2 == 1, "the last message is not the user's");
+            demand!(
+                history[0]["role"] == "user" && history[history.len() - 1]["role"] == "user",
+                "the first or last message is not the user's"
+            );
         }
         pairs.settled()
     }
@@ -253,10 +256,9 @@ impl Request {
     fn blocks<'a>(&self, message: &'a Value, at: usize, pairs: &mut Pairs<'a>) -> Verdict {
         let (role, blocks) = (text(&message["role"]), list(&message["content"]));
         only(message, &["role", "content"])?;
-        demand!(
-            role == ["user", "assistant"][at % 2],
-            "the roles do not alternate"
-        );
+        if role != "user" {
+            pairs.settled()?;
+        }
         let last = blocks.last().ok_or("there is no block")?;
         demand!(
             !text(&last["type"]).ends_with("thinking"),

@@ -291,6 +291,7 @@ fn an_attachment_cannot_close_its_own_fence() {
         start_line: Some(2),
         end_line: None,
         text: Some("```\ncode\n".into()),
+        image: None,
     };
     let message = UserMessage {
         attachments: vec![attachment],

@@ -1,4 +1,4 @@
-//! The request body. Neighbours with one role share a message, as the results of parallel calls must.
+//! The request body. The results of parallel calls must share one message.
 //!
 //! There are two cache marks: after the system prompt, and on the last block. That block is left
 //! without its closing brace, so the mark can be part of the tail and nothing before it ever changes.
@@ -16,8 +16,9 @@ const MAX_TOKENS: u64 = 8192;
 pub struct MessagesEncoder {
     target: Target,
     messages: List,
-    /// The role and the blocks of the message that is open.
-    open: Option<(&'static str, List)>,
+    /// The blocks of the last message.
+    blocks: Option<List>,
+    after_result: bool,
 }
 
 impl Encoder for MessagesEncoder {
@@ -40,6 +41,12 @@ impl Encoder for MessagesEncoder {
     }
 
     fn message(&mut self, message: Message<'_>, extras: Extras<'_>, out: &mut Vec<u8>) {
+        let is_result = matches!(message, Message::Result(_));
+        let joins = std::mem::replace(&mut self.after_result, is_result) && is_result;
+        if self.blocks.take_if(|_| !joins).is_some() {
+            out.push(b'}');
+            out.extend_from_slice(List::END);
+        }
         match &message {
             Message::User(text) => {
                 for block in blocks(self.target.content(text, &extras)) {
@@ -64,7 +71,7 @@ impl Encoder for MessagesEncoder {
     }
 
     fn tail(&self, out: &mut Vec<u8>) {
-        if self.open.is_some() {
+        if self.blocks.is_some() {
             out.extend_from_slice(br#","cache_control":{"type":"ephemeral"}}"#);
             out.extend_from_slice(List::END);
         }
@@ -77,20 +84,18 @@ impl MessagesEncoder {
         Self {
             target,
             messages: List::default(),
-            open: None,
+            blocks: None,
+            after_result: false,
         }
     }
 
     fn push(&mut self, role: &'static str, block: &Value, out: &mut Vec<u8>) {
-        if self.open.is_some() {
+        if self.blocks.is_some() {
             out.push(b'}');
         }
-        if self.open.take_if(|(open, _)| *open != role).is_some() {
-            out.extend_from_slice(List::END);
-        }
-        let (_, blocks) = self.open.get_or_insert_with(|| {
+        let blocks = self.blocks.get_or_insert_with(|| {
             self.messages.separate(out);
-            (role, List::open(json!({ "role": role }), "content", out))
+            List::open(json!({ "role": role }), "content", out)
         });
         blocks.push(block, out);
         out.pop();
