@@ -47,6 +47,10 @@ impl<A: Around> Model for Wrapped<A> {
         self.model.info(route)
     }
 
+    fn catalogue(&self) -> Vec<belay_seams::Listed> {
+        self.model.catalogue()
+    }
+
     fn context_window(&self, state: &State) -> Option<u64> {
         self.model.context_window(state)
     }
