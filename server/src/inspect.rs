@@ -24,10 +24,12 @@ pub fn sessions(view: &View, json: bool) -> Result<ExitCode> {
         }
         let used = Timestamp::from_millisecond(session.updated as i64)?;
         let used = used.to_zoned(TimeZone::system());
+        let usage = session.usage.as_ref().map(|usage| format!(" · {usage}"));
         screen.line(&[
             (style::ACCENT, &session.id.0),
             (style::DIM, &used.strftime("  %F %R  ").to_string()),
             (style::PLAIN, &text::shorten(&session.title, 80)),
+            (style::DIM, &usage.unwrap_or_default()),
         ]);
     }
     if sessions.is_empty() && !json {

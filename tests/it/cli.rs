@@ -26,7 +26,10 @@ fn the_answer_goes_to_stdout_and_a_line_per_call_to_stderr() {
         matches!(lines[..], [a, b] if a.starts_with("✓ read a") && b.starts_with("✗ read b")),
         "{lines:?}"
     );
-    let transcript = format!("> Read them.\n{}Hello.\n", output.stderr);
+    let transcript = format!(
+        "> Read them.\n{}Hello.\n· 200 in (0% cached), 20 out\n",
+        output.stderr
+    );
     assert_eq!(output.ok(), "Hello.\n");
     assert_eq!(world.run(&["log", "last"]).ok(), transcript);
 }

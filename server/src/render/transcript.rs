@@ -71,9 +71,10 @@ impl Transcript {
                 self.end_answer(screen);
                 self.failure = Some(failed.message.clone());
             }
-            Body::RequestStart(_) => self.retry(screen),
             Body::HookDecision(decision) if decision.action == HookAction::Retry => {
-                self.retry(screen);
+                if let Some(failure) = self.failure.take() {
+                    warn(screen, &text::retrying(&failure, &decision.reason));
+                }
             }
             Body::StepEnd(_) => {
                 self.failure = None;
@@ -83,12 +84,7 @@ impl Transcript {
             Body::ToolResult(result) => self.result(event, result, screen),
             Body::SurfaceReplace(_) => note(screen, "Earlier messages were summarised."),
             Body::Notice(notice) => notice.text.lines().for_each(|line| note(screen, line)),
-            // How a live turn ends is the command's last word, and so not said here.
-            Body::TurnEnd(end) if !self.live || end.reason == TurnReason::Interrupted => {
-                if let Some(problem) = text::turn_problem(end) {
-                    warn(screen, &problem);
-                }
-            }
+            Body::TurnEnd(end) => self.turn_end(end, screen),
             _ => {}
         }
     }
@@ -112,9 +108,18 @@ impl Transcript {
         }
     }
 
-    fn retry(&mut self, screen: &mut Screen) {
-        if let Some(failure) = self.failure.take() {
-            warn(screen, &format!("Trying again: {failure}"));
+    /// How a live turn fails is the command's last word, and so not said here.
+    fn turn_end(&self, end: &TurnEnd, screen: &mut Screen) {
+        let problem = text::turn_problem(end);
+        if let Some(problem) = &problem
+            && (!self.live || end.reason == TurnReason::Interrupted)
+        {
+            warn(screen, problem);
+        }
+        if let Some(usage) = &end.usage
+            && (!self.live || (problem.is_none() && screen.is_terminal()))
+        {
+            note(screen, usage);
         }
     }
 

@@ -158,6 +158,7 @@ fn send(mut stream: &TcpStream, reply: &Reply, number: usize) -> io::Result<()> 
             Part::Bytes(bytes) if bytes.is_empty() => {}
             Part::Bytes(bytes) => chunk(bytes)?,
             Part::Wait(gate) => gate.wait(),
+            Part::Pause(pause) => thread::sleep(*pause),
             Part::Call { name, arguments } => {
                 let call = json!({
                     "index": calls,

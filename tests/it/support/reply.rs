@@ -34,6 +34,7 @@ pub(super) enum Part {
         arguments: String,
     },
     Wait(Gate),
+    Pause(std::time::Duration),
 }
 
 #[derive(Clone, Copy)]
@@ -133,6 +134,12 @@ impl Reply {
     /// Streams what came so far, and the rest once the gate opens.
     pub fn and_wait(mut self, gate: &Gate) -> Self {
         self.parts.push(Part::Wait(gate.clone()));
+        self
+    }
+
+    /// For tests of deadlines, which are about time itself.
+    pub fn and_pause(mut self, pause: std::time::Duration) -> Self {
+        self.parts.push(Part::Pause(pause));
         self
     }
 

@@ -117,6 +117,9 @@ local on = {
       local text = event.data.message or ENDINGS[reason] or "The turn failed."
       add(self, reason == "cancelled" and "note" or "warning", event, { text = text })
     end
+    if event.data.usage then
+      add(self, "note", event, { text = event.data.usage })
+    end
   end,
   ["assistant/chunk"] = function(self, event)
     local thought = self.streams.reasoning

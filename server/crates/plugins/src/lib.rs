@@ -15,11 +15,15 @@ mod agent_loop;
 mod agents;
 mod approvals;
 mod bash;
+mod budget;
 mod commands;
+mod context;
 mod cost;
 mod credentials;
+mod deadlines;
 mod diagnostics;
 mod dialects;
+mod fallback;
 mod file_finder;
 mod model;
 mod plain_retry;
@@ -27,10 +31,12 @@ mod presets;
 mod prompt;
 mod provider_error;
 mod repeat_guard;
+mod request_cap;
 mod retry;
 mod review;
 mod sandbox;
 mod sqlite;
+mod titles;
 mod tools;
 mod workspace;
 mod wrapped_model;
@@ -55,6 +61,8 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         prompt::Prompt.into(),
         presets::Presets.into(),
         commands::Commands.into(),
+        titles::Titles.into(),
+        context::Context.into(),
         file_finder::Finder.into(),
         credentials::CredentialsPlugin.into(),
         model::HttpModel.into(),
@@ -63,7 +71,11 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         Messages.into(),
         plain_retry::PlainRetry.into(),
         retry::Retry.into(),
+        fallback::Fallback.into(),
+        deadlines::Deadlines.into(),
+        request_cap::RequestCap.into(),
         cost::Cost.into(),
+        budget::Budget.into(),
         repeat_guard::RepeatGuard.into(),
         tools::ToolsPlugin.into(),
         approvals::Approvals.into(),

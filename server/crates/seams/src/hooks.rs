@@ -38,6 +38,8 @@ pub enum Input {
     Add(String),
     /// Drops the claimed messages, and ends the turn as `blocked`.
     Reject(Reason),
+    /// Leaves the messages in the inbox, and ends the turn as `blocked`.
+    Stop(Reason),
 }
 
 #[async_trait]

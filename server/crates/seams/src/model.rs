@@ -14,6 +14,11 @@ seam!(dyn Model => "model", dyn Dialect => "dialect", PromptSection => "prompt-s
 /// A part of the system prompt. It must not change during a session: what does travels as a message.
 pub struct PromptSection(pub String);
 
+pub fn system_prompt(view: &View) -> String {
+    let sections = view.all::<PromptSection>().map(|it| it.value.0.trim());
+    Vec::from_iter(sections).join("\n\n")
+}
+
 /// One line that the model is told, under the name it is registered with, whenever it has changed.
 pub struct Fact(pub Box<dyn Fn(&Session) -> String + Send + Sync>);
 

@@ -52,6 +52,11 @@ pub fn turn_problem(end: &TurnEnd) -> Option<String> {
     Some(end.message.clone().unwrap_or_else(|| general.into()))
 }
 
+/// That a failed request is sent again, with the reason of the hook that said so.
+pub fn retrying(failure: &str, reason: &str) -> String {
+    format!("Trying again: {failure} ({reason})")
+}
+
 /// What a running turn is busy with, given its first call without a result.
 pub fn activity(call: Option<&ToolCall>, reasoning: bool) -> String {
     match call {

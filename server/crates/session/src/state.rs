@@ -197,6 +197,7 @@ impl State {
             Body::StepEnd(end) if end.usage.is_some() || end.status == TurnReason::Completed => {
                 end.usage
             }
+            Body::SideAnswer(side) if side.usage.is_some() => side.usage,
             _ => return,
         };
         self.totals.session = add_usage(self.totals.session, usage);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use belay_protocol::*;
 use belay_session::State;
-use belay_session::display::{activity, turn_problem};
+use belay_session::display::{activity, retrying, turn_problem};
 
 use super::block::Block;
 use super::layout::Layout;
@@ -80,13 +80,9 @@ impl Transcript {
                 self.answer.clear();
                 self.failure = Some(failed.message.clone());
             }
-            Body::RequestStart(_)
-            | Body::HookDecision(HookDecision {
-                action: HookAction::Retry,
-                ..
-            }) => {
+            Body::HookDecision(decision) if decision.action == HookAction::Retry => {
                 if let Some(failure) = self.failure.take() {
-                    self.warn(&format!("Trying again: {failure}"));
+                    self.warn(&retrying(&failure, &decision.reason));
                 }
             }
             Body::StepEnd(_) => {

@@ -19,7 +19,7 @@ pub async fn begin_step(cx: &StepContext, first_step: bool) -> Result<Seq, TurnE
             mut drafts,
             messages,
             rejected,
-        } = review(cx, &claimed).await;
+        } = review(cx, &claimed).await?;
         let mut start = None;
         cx.session.stage_with(|state| {
             // The user may have edited or dropped a message while the hooks ran.
@@ -61,7 +61,7 @@ struct Review {
     rejected: Option<Reason>,
 }
 
-async fn review(cx: &StepContext, claimed: &[Queued]) -> Review {
+async fn review(cx: &StepContext, claimed: &[Queued]) -> Result<Review, TurnEnd> {
     let turn = cx.session.state(|state| state.turn);
     let mut input: Vec<_> = claimed
         .iter()
@@ -92,6 +92,11 @@ async fn review(cx: &StepContext, claimed: &[Queued]) -> Review {
                     .zip(rewritten)
                     .for_each(|(old, new)| *old = new);
             }
+            Input::Stop(reason) => {
+                cx.session
+                    .stage(decision(&hook, turn, HookAction::Stop, &reason));
+                return Err(end(TurnReason::Blocked, Some(reason)));
+            }
             Input::Reject(reason) => {
                 review
                     .drafts
@@ -107,5 +112,5 @@ async fn review(cx: &StepContext, claimed: &[Queued]) -> Review {
             .zip(input)
             .map(|(queued, text)| Draft::under(queued.id, text)),
     );
-    review
+    Ok(review)
 }

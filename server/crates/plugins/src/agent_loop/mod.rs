@@ -121,15 +121,10 @@ fn assemble(cx: &StepContext) -> AgentResult<RequestHeader> {
     let model = cx.view.get::<dyn Model>()?;
     let route = cx.session.state(|state| model.route(state))?;
     dialect(&cx.view, &route.api)?;
-    let sections: Vec<_> = cx
-        .view
-        .all::<PromptSection>()
-        .map(|section| section.value.0.trim())
-        .collect();
     let tools = cx.view.get::<dyn Tools>()?.specs(&cx.view);
     Ok(RequestHeader {
         route,
-        system: sections.join("\n\n"),
+        system: system_prompt(&cx.view),
         tools,
     })
 }

@@ -153,7 +153,7 @@ impl Directory {
         }
     }
 
-    /// `model.context_window` and `model.images` are those of the default model, and `model.params`
+    /// The window, prices and images under `[model]` are those of the default model, and its `params`
     /// are for its server. Built-in parameters are for the provider's own dialect only.
     fn entry(&self, server: &Server, model: &str) -> Entry {
         let (config, name) = (&self.config, format!("{}/{model}", server.family));
@@ -177,6 +177,7 @@ impl Directory {
         let (default_server, default_model) = self.is_default(server, model);
         let set = Entry {
             context_window: config.context_window.filter(|_| default_model),
+            prices: config.prices.filter(|_| default_model),
             images: config.images.filter(|_| default_model),
             params: Some(config.params.clone())
                 .filter(|_| default_server)

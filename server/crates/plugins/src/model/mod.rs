@@ -36,6 +36,8 @@ pub struct Config {
     api: String,
     /// The model's window, in tokens.
     context_window: Option<u64>,
+    /// The model's prices, in US dollars for a million tokens.
+    prices: Option<Prices>,
     /// Whether the model takes images.
     images: Option<bool>,
     /// More fields for the request body, such as `temperature`.
@@ -56,6 +58,7 @@ impl Default for Config {
             api_key: None,
             api: "chat".into(),
             context_window: None,
+            prices: None,
             images: None,
             params: Map::new(),
             ca_file: None,

@@ -1,8 +1,8 @@
 //! What a list of sessions shows, kept up as events are written so that listing reads no events.
 
 use belay_protocol::{Body, Event, SessionId, SessionInfo, Total};
-use belay_session::{Title, total_text};
-use rusqlite::{Connection, params};
+use belay_session::{Title, add_usage, total_text};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::db::Failure;
 
@@ -17,10 +17,19 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
         sql.prepare_cached(touch)?
             .execute(params![session, event.time as i64, text, set])?;
     }
-    if let Body::TurnEnd(end) = &event.body
-        && let Some(totals) = end.totals
-    {
-        let total = totals.session;
+    let total = match &event.body {
+        Body::TurnEnd(end) => end.totals.map(|totals| totals.session),
+        // No turn's end need follow, as after `/compact`.
+        Body::SideAnswer(side) if side.usage.is_some() => {
+            let select = "SELECT total FROM totals WHERE session = ?";
+            let so_far = sql
+                .query_row(select, [session], |row| row.get(0))
+                .optional()?;
+            Some(add_usage(parse(so_far), side.usage))
+        }
+        _ => None,
+    };
+    if let Some(total) = total {
         sql.prepare_cached("REPLACE INTO totals VALUES (?, ?)")?
             .execute(params![session, serde_json::json!(total).to_string()])?;
     }
@@ -29,12 +38,12 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
 
 pub fn all(sql: &Connection) -> Result<Vec<SessionInfo>, Failure> {
     let mut select = sql.prepare(
-        "SELECT id, title, created, updated, ifnull(total, '') FROM sessions
+        "SELECT id, title, created, updated, total FROM sessions
          LEFT JOIN totals ON session = key ORDER BY updated DESC, key DESC",
     )?;
     let sessions = select.query_map([], |row| {
         let time = |column| row.get::<_, i64>(column).map(|time| time as u64);
-        let total: Total = serde_json::from_str(&row.get::<_, String>(4)?).unwrap_or_default();
+        let total = parse(row.get(4)?);
         Ok(SessionInfo {
             id: SessionId(row.get(0)?),
             title: row.get(1)?,
@@ -45,4 +54,9 @@ pub fn all(sql: &Connection) -> Result<Vec<SessionInfo>, Failure> {
         })
     })?;
     Ok(sessions.collect::<Result<_, _>>()?)
+}
+
+fn parse(total: Option<String>) -> Total {
+    let total = total.and_then(|json| serde_json::from_str(&json).ok());
+    total.unwrap_or_default()
 }
