@@ -109,6 +109,8 @@ async function review(editor: Editor): Promise<void> {
   await page.locator(".codelens-decoration a", { hasText: "Keep" }).nth(1).waitFor({ state: "detached" });
   await page.locator(".codelens-decoration a", { hasText: "Keep" }).click();
   await chat.locator(".changes li", { hasText: "other.txt" }).waitFor({ state: "detached" });
+  await editor.input.click();
+  await page.locator(".codelens-decoration a", { hasText: "Keep" }).waitFor({ state: "detached" });
 }
 
 async function crashAndGoOn(editor: Editor): Promise<void> {

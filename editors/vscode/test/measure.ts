@@ -1,6 +1,7 @@
 // Times the opening of a 2,000-step session, and typing while 500 chunks a second arrive.
 
 import { execFile } from "node:child_process";
+import { loadavg } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -94,6 +95,7 @@ main(async () => {
       times.push(await opening(editor, id));
     }
     report(`opening ${STEPS} steps`, times);
+    console.log(`load average: ${loadavg()[0]?.toFixed(1)}`);
     const shown = await editor.chat.locator(".card").count();
     await editor.chat.locator("main").evaluate((main) => (main.scrollTop = 0));
     await editor.chat.locator(".card").nth(shown).waitFor();

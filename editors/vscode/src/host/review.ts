@@ -7,6 +7,8 @@ import type { Server } from "./server";
 
 export type Verdict = "keep" | "revert";
 
+const LENS_REPEAT_MS = 2000;
+
 function mark(ruler: string, style: vscode.DecorationRenderOptions): vscode.TextEditorDecorationType {
   return vscode.window.createTextEditorDecorationType({
     isWholeLine: true,
@@ -29,7 +31,9 @@ function change(hunk: Hunk): CallRef {
 
 export class Review implements vscode.CodeLensProvider {
   readonly changed = new vscode.EventEmitter<void>();
-  readonly onDidChangeCodeLenses = this.changed.event;
+  private readonly lenses = new vscode.EventEmitter<void>();
+  readonly onDidChangeCodeLenses = this.lenses.event;
+  private again?: NodeJS.Timeout;
   private readonly files = new Map<string, Hunk[]>();
   private readonly written = mark("editorGutter.addedBackground", {
     backgroundColor: new vscode.ThemeColor("diffEditor.insertedLineBackground"),
@@ -49,7 +53,13 @@ export class Review implements vscode.CodeLensProvider {
       this.files.clear();
       this.changed.fire();
     });
-    this.changed.event(() => this.draw());
+    this.changed.event(() => {
+      this.draw();
+      this.lenses.fire();
+      // VS Code drops a pending update of lenses when the editor loses the focus, as it does to the chat.
+      clearTimeout(this.again);
+      this.again = setTimeout(() => this.lenses.fire(), LENS_REPEAT_MS);
+    });
   }
 
   register(): vscode.Disposable[] {

@@ -15,7 +15,7 @@ export class Composer {
   private readonly model = button("picker", "", command("belay.chat.model"), "Choose the model");
   private readonly meter = el("progress", "");
   private readonly used = el("span", "");
-  private readonly stop = iconButton("debug-stop", "Cancel (Esc)", command("belay.chat.cancel"));
+  private readonly stop = iconButton("stop-circle", "Cancel (Esc)", command("belay.chat.cancel"));
   private readonly steer = button("secondary", "Steer", () => this.send(true), "Join the running turn (Ctrl+Enter)");
   private readonly submit = button("primary", "Send", () => this.send(false));
   readonly element = el("footer", "");
