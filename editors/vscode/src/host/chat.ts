@@ -95,7 +95,6 @@ export class Chat implements vscode.WebviewViewProvider {
     const value = status?.approvals.length ?? 0;
     if (!this.view) return;
     this.view.badge = { value, tooltip: "Waiting for your approval" };
-    this.view.title = status?.title || "Chat";
   }
 
   private async handle(message: FromPanel): Promise<unknown> {

@@ -59,7 +59,7 @@ export class Fold {
       case "user/message": {
         const { source, text } = event.data;
         return this.changed(
-          source ? { kind: "aside", label: `From ${source}`, text } : { kind: "user", ...event.data },
+          source ? { kind: "aside", label: `Context from ${source}`, text } : { kind: "user", ...event.data },
         );
       }
       case "assistant/chunk":
