@@ -116,8 +116,13 @@ def main(belay: str, folder: str, *editors: str) -> None:
             try:
                 {"neovim": neovim, "helix": helix}[editor](stage, shade)
                 capture = stage.tmux("capture-pane", "-p", "-e", "-N")
+                # A hang-up alone can leave Neovim's server process behind.
+                stage.tmux("set-option", "remain-on-exit", "on")
+                stage.type("\x1b")
+                stage.type(":qa!\r", "Pane is dead")
             finally:
-                stage.tmux("kill-server")
+                if Path(root, "socket").exists():
+                    stage.tmux("kill-server")
         picture.save(capture, SIZE, colours, Path(folder, f"{editor}-{shade}.png"))
 
 

@@ -115,4 +115,9 @@ function M.spans(piece, line)
   return piece.spans[line] or {}
 end
 
+---Loads the parsers and queries, which is slow the first time, while the server opens a session.
+function M.preload()
+  M.spans({ lines = { "text" } }, 1)
+end
+
 return M

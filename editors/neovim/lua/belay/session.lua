@@ -1,5 +1,6 @@
 -- The session in view: opens it from its tail, follows its events, and sends it messages.
 local buffers = require("belay.buffers")
+local markdown = require("belay.markdown")
 local messages = require("belay.messages")
 local server = require("belay.server")
 local transcript = require("belay.transcript")
@@ -110,6 +111,7 @@ function M.open(id, count, otherwise)
     end
     settle()
   end
+  vim.schedule(markdown.preload)
   ask("agent/openSession", {}, function(opened)
     ask("agent/readEvents", { limit = 1 }, function(start)
       M.root = start.events[1].data.workspace
