@@ -1,4 +1,4 @@
-//! Server-sent events through the chat decoder: no input makes them panic, and an answer does not
+//! Server-sent events through each dialect's decoder: no input makes them panic, and an answer does not
 //! depend on where the network splits the bytes.
 
 #![no_main]
@@ -6,16 +6,17 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use belay_plugins::{Chat, decode_stream};
+use belay_plugins::{Chat, Messages, Responses, decode_stream};
 use belay_seams::{Answer, Dialect};
 use bytes::Bytes;
 
 fn decode(bytes: &[u8], piece: usize) -> Option<Answer> {
+    let dialect = [&Chat as &dyn Dialect, &Responses, &Messages][bytes.len() % 3];
     let pieces = bytes.chunks(piece).map(Bytes::copy_from_slice).map(Ok);
     let mut deltas = |_, _: &str| {};
     let mut answer = pin!(decode_stream(
         futures::stream::iter(pieces),
-        Chat.decoder(),
+        dialect.decoder(),
         &mut deltas
     ));
     loop {
