@@ -84,8 +84,22 @@ pub enum Command {
     Request {
         session: String,
         /// Counts from 1 over the whole session
-        #[arg(long, value_name = "N")]
-        step: u64,
+        #[arg(long, value_name = "N", required_unless_present = "side")]
+        step: Option<u64>,
+        /// In place of a step: the Nth request outside the steps, such as for a summary
+        #[arg(long, value_name = "N", conflicts_with = "step")]
+        side: Option<u64>,
+    },
+    /// Find the messages and tool results in this workspace's sessions that hold all of the words
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        /// The most matches to print, best first
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: u16,
+        /// Print one JSON object for each match
+        #[arg(long)]
+        json: bool,
     },
     /// List the known models, with their limits and prices; contacts no server
     Models {

@@ -1,4 +1,4 @@
-//! `belay sessions`, `log` and `request`. They only read, so they work on a session that is running.
+//! `belay sessions`, `log`, `request` and `search`. They only read, so they work on a session that is running.
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use belay_kernel::View;
-use belay_protocol::Body;
-use belay_seams::{Store, request_body};
-use belay_session::{RequestCache, State};
+use belay_protocol::{Body, RequestStart};
+use belay_seams::{History, Store, dialect, request_body};
+use belay_session::{RequestBody, RequestCache, State, side_body, side_header};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::exit::usage;
@@ -77,9 +77,63 @@ pub fn request(view: &View, session: &str, step: u64) -> Result<ExitCode> {
         }));
     };
     let body = request_body(view, &state, &mut RequestCache::default())?;
+    print_request(&format!("step {step}'s request"), &body, &logged)
+}
+
+pub fn side_request(view: &View, session: &str, number: u64) -> Result<ExitCode> {
+    let store = view.get::<dyn Store>()?;
+    let id = store.resolve(session)?;
+    let (mut state, mut count, mut found) = (State::default(), 0, None);
+    store.scan(&id, 0, &mut |event| {
+        if let Body::SideRequest(request) = &event.body {
+            count += 1;
+            found = (count == number).then(|| request.clone());
+        }
+        state.apply(&Arc::new(event));
+        found.is_none()
+    })?;
+    let Some(request) = found else {
+        return Err(usage(format!(
+            "session {id} has no side request {number}; it has made {count}"
+        )));
+    };
+    let header = side_header(&state, &request.route, request.context);
+    let encoder = dialect(view, &request.route.api)?.encoder(&header);
+    let body = side_body(&state, request.context, &request.text, encoder);
+    print_request(&format!("side request {number}"), &body, &request.body)
+}
+
+pub fn search(view: &View, words: &str, limit: u16, json: bool) -> Result<ExitCode> {
+    let hits = view.get::<dyn History>()?.search(words, limit.into())?;
+    let mut screen = Screen::stdout();
+    for hit in &hits {
+        if json {
+            screen.json(hit);
+            continue;
+        }
+        let time = Timestamp::from_millisecond(hit.time as i64)?.to_zoned(TimeZone::system());
+        screen.line(&[
+            (style::ACCENT, &format!("{}:{}", hit.session, hit.seq)),
+            (
+                style::DIM,
+                &format!("  {}  {:<9}  ", time.strftime("%F %R"), hit.role),
+            ),
+            (style::PLAIN, &hit.excerpt),
+        ]);
+    }
+    if hits.is_empty() && !json {
+        writeln!(
+            io::stderr(),
+            "No message in this workspace's sessions has all of these words."
+        )?;
+    }
+    screen.finish()
+}
+
+fn print_request(name: &str, body: &RequestBody, logged: &RequestStart) -> Result<ExitCode> {
     if body.start.hash != logged.hash {
         bail!(
-            "step {step}'s request cannot be rebuilt: encoder {} sent {} bytes with hash {}, and \
+            "{name} cannot be rebuilt: encoder {} sent {} bytes with hash {}, and \
              encoder {} now gives {}; use the version of belay that ran the session",
             logged.encoder,
             logged.bytes,

@@ -60,8 +60,16 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Log { session, json } => with_tree(options, headless, async |scope| {
             inspect::log(&scope.view(), &session, json)
         }),
-        Command::Request { session, step } => with_tree(options, headless, async |scope| {
-            inspect::request(&scope.view(), &session, step)
+        Command::Request {
+            session,
+            step,
+            side,
+        } => with_tree(options, headless, async |scope| match side {
+            Some(number) => inspect::side_request(&scope.view(), &session, number),
+            None => inspect::request(&scope.view(), &session, step.unwrap_or(0)),
+        }),
+        Command::Search { words, limit, json } => with_tree(options, headless, async |scope| {
+            inspect::search(&scope.view(), &words.join(" "), limit, json)
         }),
         Command::Models { json } => with_tree(options, headless, async |scope| {
             models::models(&scope.view(), json)

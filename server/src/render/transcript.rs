@@ -82,7 +82,7 @@ impl Transcript {
             }
             Body::ToolCall(call) => self.know(event.seq, call),
             Body::ToolResult(result) => self.result(event, result, screen),
-            Body::SurfaceReplace(_) => note(screen, "Earlier messages were summarised."),
+            Body::SurfaceReplace(span) => note(screen, belay_session::display::replaced(span)),
             Body::Notice(notice) => notice.text.lines().for_each(|line| note(screen, line)),
             Body::TurnEnd(end) => self.turn_end(end, screen),
             _ => {}

@@ -25,6 +25,8 @@ mod diagnostics;
 mod dialects;
 mod fallback;
 mod file_finder;
+mod history;
+mod memory;
 mod model;
 mod plain_retry;
 mod presets;
@@ -76,6 +78,10 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         request_cap::RequestCap.into(),
         cost::Cost.into(),
         budget::Budget.into(),
+        memory::Summaries.into(),
+        memory::Compaction.into(),
+        memory::Handoff.into(),
+        history::HistoryPlugin.into(),
         repeat_guard::RepeatGuard.into(),
         tools::ToolsPlugin.into(),
         approvals::Approvals.into(),

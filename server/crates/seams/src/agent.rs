@@ -7,9 +7,9 @@ use belay_kernel::{Config, Spec};
 use belay_protocol::*;
 use belay_session::{Draft, State};
 
-use crate::{CancellationToken, Session, StoreError};
+use crate::{CancellationToken, Session, StepContext, StoreError};
 
-seam!(dyn Agents => "agents", dyn Loop => "loop", Preset => "preset");
+seam!(dyn Agents => "agents", dyn Loop => "loop", dyn Chore => "chore", Preset => "preset");
 
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
@@ -108,6 +108,15 @@ pub trait Loop: Send + Sync {
         session: &Arc<Session>,
         cancel: &CancellationToken,
     ) -> AgentResult<TurnEnd>;
+}
+
+/// Work that takes a turn of its own in place of the loop, so that it can be cancelled and runs
+/// beside no step. [`Agent::wake`] starts it, ahead of queued messages.
+#[async_trait]
+pub trait Chore: Send + Sync {
+    /// Must follow from the log, and be false once `run` has begun.
+    fn due(&self, session: &Session) -> bool;
+    async fn run(&self, cx: &StepContext) -> AgentResult<()>;
 }
 
 /// Plugins to mount in a session's own scope, registered under the preset's name.

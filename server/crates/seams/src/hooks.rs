@@ -50,7 +50,14 @@ pub trait PreStep: Send + Sync {
 #[async_trait]
 pub trait OnRequest: Send + Sync {
     /// Runs before each attempt, and may append to the log. To change the header it gives a reason.
-    async fn request(&self, step: &StepContext, header: &mut RequestHeader) -> Option<Reason>;
+    async fn request(&self, _step: &StepContext, _header: &mut RequestHeader) -> Option<Reason> {
+        None
+    }
+
+    /// Runs once the header is logged, and may change the surface. An error ends the turn.
+    async fn prepare(&self, _step: &StepContext, _route: &Route) -> AgentResult<()> {
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -145,6 +152,23 @@ pub fn decision<S: Seam + ?Sized>(
         .into(),
         parent,
     }
+}
+
+/// Asks the request-error hooks about the event `failed`, and logs a retry.
+pub async fn retry_after(
+    cx: &StepContext,
+    failed: Seq,
+    error: &ModelError,
+    attempts: u32,
+) -> AgentResult<Option<Duration>> {
+    for hook in cx.view.all::<dyn RequestError>() {
+        if let Ok(Some((delay, reason))) = caught(hook.value.retry(cx, error, attempts)).await {
+            cx.session
+                .append(decision(&hook, Some(failed), HookAction::Retry, &reason))?;
+            return Ok(Some(delay));
+        }
+    }
+    Ok(None)
 }
 
 /// Runs a plugin's code, and turns its panic into a reason.

@@ -94,3 +94,11 @@ fn replace(text: &str, acts: impl Fn(char) -> bool, by: impl Fn(char) -> String)
     }
     safe.into()
 }
+
+/// What a `surface/replace` did.
+pub fn replaced(span: &belay_protocol::SurfaceReplace) -> &'static str {
+    match span.keep {
+        Some(_) => "Long tool results were shortened for the model.",
+        None => "Earlier messages were summarised.",
+    }
+}

@@ -37,6 +37,16 @@ impl Entry {
         crate::tokens::message_size(&self.message()) + 6000 * self.images().len() as u64
     }
 
+    /// By how much a `surface/replace` with this `keep` and text would shrink the entry.
+    pub fn saving(&self, keep: u64, gap: &str) -> u64 {
+        match &self.event.body {
+            Body::ToolResult(result) => {
+                (result.text.len() as u64).saturating_sub(keep + gap.len() as u64)
+            }
+            _ => 0,
+        }
+    }
+
     /// Whether the entry belongs to the exchange before it, so that no cut may fall in front of it.
     pub fn is_result(&self) -> bool {
         matches!(self.event.body, Body::ToolResult(_))

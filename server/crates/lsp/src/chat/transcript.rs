@@ -112,8 +112,8 @@ impl Transcript {
             Body::ReviewRevert(revert) => {
                 self.add(Block::of("· ", &format!("Reverted in {}", revert.path)))
             }
-            Body::SurfaceReplace(_) => {
-                self.add(Block::of("· ", "Earlier messages were summarised."))
+            Body::SurfaceReplace(span) => {
+                self.add(Block::of("· ", belay_session::display::replaced(span)))
             }
             Body::Notice(notice) => self.add(Block::of("· ", &notice.text)),
             Body::TurnEnd(end) => {

@@ -1,7 +1,5 @@
 //! A step's request: derived from the log, sent, and tried again for as long as a hook says so.
 
-use std::time::Duration;
-
 use belay_protocol::*;
 use belay_seams::*;
 use belay_session::RequestCache;
@@ -59,11 +57,11 @@ pub async fn ask(
 
 /// Lets the request hooks have their say, and logs the header if it is not the last one.
 async fn log_header(cx: &StepContext, step: Seq, mut header: RequestHeader) -> AgentResult<Route> {
+    let failed =
+        |plugin, why| AgentError::Invalid(format!("the request hook of {plugin} failed: {why}"));
     for hook in cx.view.all::<dyn OnRequest>() {
         let rewritten = caught(hook.value.request(cx, &mut header)).await;
-        let failed =
-            |why| AgentError::Invalid(format!("the request hook of {} failed: {why}", hook.plugin));
-        if let Some(reason) = rewritten.map_err(failed)? {
+        if let Some(reason) = rewritten.map_err(|why| failed(hook.plugin, why))? {
             cx.session
                 .stage(decision(&hook, Some(step), HookAction::Rewrite, &reason));
         }
@@ -76,21 +74,9 @@ async fn log_header(cx: &StepContext, step: Seq, mut header: RequestHeader) -> A
             .is_some_and(|(_, last)| **last == header);
         (!same).then(|| Draft::under(step, header))
     });
-    Ok(route)
-}
-
-async fn retry_after(
-    cx: &StepContext,
-    failed: Seq,
-    error: &ModelError,
-    attempts: u32,
-) -> AgentResult<Option<Duration>> {
-    for hook in cx.view.all::<dyn RequestError>() {
-        if let Ok(Some((delay, reason))) = caught(hook.value.retry(cx, error, attempts)).await {
-            cx.session
-                .append(decision(&hook, Some(failed), HookAction::Retry, &reason))?;
-            return Ok(Some(delay));
-        }
+    for hook in cx.view.all::<dyn OnRequest>() {
+        let prepared = caught(hook.value.prepare(cx, &route)).await;
+        prepared.map_err(|why| failed(hook.plugin, why))??;
     }
-    Ok(None)
+    Ok(route)
 }

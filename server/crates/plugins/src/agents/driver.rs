@@ -62,7 +62,8 @@ impl Driver {
             let mut control = this.control.lock();
             let completed = reason == Some(TurnReason::Completed) && !cancel.is_cancelled();
             let go_on = reason.is_some() && !control.closed && (completed || control.woken);
-            if go_on && this.session.state(|state| state.wants_turn()) {
+            let wanted = this.session.state(|state| state.wants_turn()) || this.chore().is_some();
+            if go_on && wanted {
                 return this.start(&mut control);
             }
             control.cancel = None;
@@ -70,9 +71,34 @@ impl Driver {
         });
     }
 
+    fn chore(&self) -> Option<Arc<dyn Chore>> {
+        let view = self.session.view();
+        let due = view
+            .all::<dyn Chore>()
+            .find(|chore| chore.value.due(&self.session))?;
+        view.named(due.name)
+    }
+
     /// How the turn ended, or `None` if the log could not be written.
     async fn turn(&self, cancel: &CancellationToken) -> Option<TurnReason> {
         let ended = caught(async {
+            if let Some(chore) = self.chore() {
+                let (session, cancel) = (self.session.clone(), cancel.clone());
+                let cx = StepContext {
+                    view: session.view(),
+                    session,
+                    cancel,
+                };
+                chore.run(&cx).await?;
+                let reason = match cx.cancel.is_cancelled() {
+                    true => TurnReason::Cancelled,
+                    false => TurnReason::Completed,
+                };
+                return Ok(TurnEnd {
+                    reason,
+                    ..TurnEnd::default()
+                });
+            }
             let agent_loop = self.session.view().get::<dyn Loop>()?;
             agent_loop.turn(&self.session, cancel).await
         });
@@ -103,7 +129,7 @@ impl Agent for Driver {
         let owed = self
             .session
             .state(|state| state.wants_turn() || state.surface.awaits_answer());
-        if owed && control.cancel.is_none() && !control.closed {
+        if (owed || self.chore().is_some()) && control.cancel.is_none() && !control.closed {
             self.start(&mut control);
         }
     }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use belay_protocol::{Body, Event, UserMessage};
+use belay_protocol::{Body, Event, Seq, UserMessage};
 use belay_seams::*;
 use parking_lot::Mutex;
 
@@ -40,15 +40,21 @@ impl Left {
     }
 }
 
-/// The hash that a session's last write to each file left.
+/// The hash that a session's last write to each file left, as far back as the last summary.
 #[derive(Default)]
-pub struct Writes(HashMap<PathBuf, Option<String>>);
+pub struct Writes(HashMap<PathBuf, (Seq, Option<String>)>);
 
 impl Fold for Writes {
     fn apply(&mut self, event: &Event) {
-        if let Body::FsWrite(write) = &event.body {
-            self.0
-                .insert(write.path.clone().into(), write.after.clone());
+        match &event.body {
+            Body::FsWrite(write) => {
+                self.0
+                    .insert(write.path.clone().into(), (event.seq, write.after.clone()));
+            }
+            Body::SurfaceReplace(span) if span.keep.is_none() => {
+                self.0.retain(|_, (at, _)| *at > span.to)
+            }
+            _ => {}
         }
     }
 }
@@ -58,7 +64,7 @@ impl PreStep for Overlay {
     async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
         let due = step.session.fold(|writes: &Writes| {
             let ours = |path: &PathBuf, file: &mut File| {
-                file.due && writes.0.get(path).and_then(Option::as_ref) == Some(&file.hash)
+                file.due && writes.0.get(path).and_then(|it| it.1.as_ref()) == Some(&file.hash)
             };
             Vec::from_iter(self.buffers.left.0.lock().extract_if(.., ours))
         });

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use belay_kernel::Plugin;
-use belay_protocol::{Body, Event, PluginRecord, Seq};
+use belay_protocol::{Body, Event, PluginRecord, Seq, SurfaceReplace};
 use belay_seams::{CallContext, Draft, Fold, ToolError};
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,22 @@ struct Version {
     unseen: Option<u64>,
     /// Parts that were read ahead of `unseen`.
     ahead: Vec<Part>,
+    results: Results,
+}
+
+/// The results that the knowledge of a file rests on. An edit's builds on those before it.
+#[derive(Clone, Copy)]
+struct Results {
+    first: Seq,
+    last: Seq,
+    longest: usize,
+}
+
+impl Results {
+    fn lost_to(&self, span: &SurfaceReplace) -> bool {
+        let whole = |keep| self.longest <= keep as usize + span.text.len();
+        self.first <= span.to && span.from <= self.last && !span.keep.is_some_and(whole)
+    }
 }
 
 pub enum Knowledge {
@@ -61,17 +77,28 @@ impl Fold for Seen {
             }
             (Body::ToolResult(result), Some(call)) => {
                 if let (Some(sight), None) = (self.pending.remove(&call), &result.code) {
-                    self.add(sight);
+                    self.add(sight, event.seq, result.text.len());
                 }
             }
+            // A model that rewrote a file from a summary would drop whatever that left out.
+            (Body::SurfaceReplace(span), _) => self.files.retain(|_, it| !it.results.lost_to(span)),
             _ => {}
         }
     }
 }
 
 impl Seen {
-    fn add(&mut self, Sight { path, hash, part }: Sight) {
-        let known = self.files.remove(&path).filter(|known| known.hash == hash);
+    fn add(&mut self, Sight { path, hash, part }: Sight, seq: Seq, length: usize) {
+        let known = self.files.remove(&path);
+        let results = Results {
+            first: known.as_ref().map_or(seq, |it| it.results.first),
+            last: seq,
+            longest: known
+                .as_ref()
+                .map_or(0, |it| it.results.longest)
+                .max(length),
+        };
+        let known = known.filter(|known| known.hash == hash);
         let (mut unseen, mut ahead) = known.map_or((Some(1), vec![]), |it| (it.unseen, it.ahead));
         match part {
             Some(part) => ahead.push(part),
@@ -91,6 +118,7 @@ impl Seen {
                 hash,
                 unseen,
                 ahead,
+                results,
             },
         );
     }

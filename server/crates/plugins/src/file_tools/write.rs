@@ -74,7 +74,7 @@ impl TypedTool for Write {
 fn over(before: &[u8], content: &str, knowledge: Knowledge) -> Result<Vec<u8>, ToolError> {
     let unseen = match knowledge {
         Knowledge::Whole => None,
-        Knowledge::None => Some("it exists, and you have not read it".into()),
+        Knowledge::None => Some("it exists, and you have not read it or no longer see it".into()),
         Knowledge::Stale => Some("it has changed since you read it".into()),
         Knowledge::UpTo(line) => Some(format!("you have not seen all of it from line {line} on")),
     };

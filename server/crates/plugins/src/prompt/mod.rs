@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, seams};
-use belay_protocol::{Body, Event, UserMessage};
+use belay_protocol::{Body, Event, Route, Seq, UserMessage};
 use belay_seams::*;
 
 pub struct Prompt;
@@ -29,6 +29,7 @@ impl Plugin for Prompt {
         cx.add("Date", Fact::new(today));
         cx.add(Self::ID, FoldSpec::of::<Told>());
         cx.on::<dyn PreStep>(Order::EARLY, Arc::new(Prompt));
+        cx.on::<dyn OnRequest>(Order::LATE, Arc::new(Prompt));
         Ok(())
     }
 }
@@ -38,9 +39,13 @@ fn today(session: &Session) -> String {
     now.strftime("%F (UTC)").to_string()
 }
 
-/// The value that the model last read for each fact.
+/// The value that the model last read for each fact, and where.
 #[derive(Default)]
-struct Told(HashMap<String, String>);
+struct Told {
+    facts: HashMap<String, (Seq, String)>,
+    /// A summary has taken a fact from the model since it was last told any.
+    forgot: bool,
+}
 
 impl Fold for Told {
     fn apply(&mut self, event: &Event) {
@@ -50,32 +55,55 @@ impl Fold for Told {
                     .text
                     .lines()
                     .filter_map(|line| line.split_once(": "));
-                self.0
-                    .extend(facts.map(|(name, value)| (name.into(), value.into())));
+                self.facts
+                    .extend(facts.map(|(name, value)| (name.into(), (event.seq, value.into()))));
+                self.forgot = false;
             }
-            Body::SurfaceReplace(_) => self.0.clear(),
+            Body::SurfaceReplace(span) if span.keep.is_none() => {
+                let gone = self
+                    .facts
+                    .extract_if(|_, (at, _)| (span.from..=span.to).contains(at));
+                self.forgot |= gone.count() > 0;
+            }
             _ => {}
         }
     }
 }
 
+/// The facts that the model does not know as they are now.
+fn news(step: &StepContext) -> Option<String> {
+    let mut news = Vec::new();
+    for fact in step.view.all::<Fact>() {
+        let value = fact.value.0(&step.session).replace(['\n', '\r'], " ");
+        let known = |told: &Told| told.facts.get(fact.name).is_some_and(|it| it.1 == value);
+        if !step.session.fold(known).unwrap_or(false) {
+            news.push(format!("{}: {value}", fact.name));
+        }
+    }
+    (!news.is_empty()).then(|| news.join("\n"))
+}
+
 #[async_trait]
 impl PreStep for Prompt {
     async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
-        let mut news = Vec::new();
-        for fact in step.view.all::<Fact>() {
-            let value = fact.value.0(&step.session).replace(['\n', '\r'], " ");
-            let known = step
-                .session
-                .fold(|told: &Told| told.0.get(fact.name) == Some(&value));
-            if !known.unwrap_or(false) {
-                news.push(format!("{}: {value}", fact.name));
-            }
+        news(step).map_or(Input::Keep, Input::Add)
+    }
+}
+
+/// A compaction comes after the pre-step hooks, and its request must not go without the facts.
+#[async_trait]
+impl OnRequest for Prompt {
+    async fn prepare(&self, step: &StepContext, _: &Route) -> AgentResult<()> {
+        if step.session.fold(|told: &Told| told.forgot)?
+            && let Some(text) = news(step)
+        {
+            let source = Some(Self::ID.into());
+            step.session.stage(UserMessage {
+                text,
+                source,
+                ..UserMessage::default()
+            });
         }
-        if news.is_empty() {
-            Input::Keep
-        } else {
-            Input::Add(news.join("\n"))
-        }
+        Ok(())
     }
 }
