@@ -98,7 +98,7 @@ pub fn side_request(view: &View, session: &str, number: u64) -> Result<ExitCode>
         )));
     };
     let header = side_header(&state, &request.route, request.context);
-    let encoder = dialect(view, &request.route.api)?.encoder(&header);
+    let encoder = dialect(view, &request.route.api)?.encoder(&header, store);
     let body = side_body(&state, request.context, &request.text, encoder);
     print_request(&format!("side request {number}"), &body, &request.body)
 }

@@ -151,6 +151,7 @@ impl Surface {
                     text,
                     ..crate::failure(&result.call_id, "", "")
                 };
+                short.images = result.images.clone();
                 short.code = result.code.clone();
                 short.card.failed = result.card.failed;
                 self.size -= entry.size();
