@@ -2,8 +2,8 @@
 
 use crate::support::{Model, Reply, Running, World, repository, tool, wait_for};
 
-/// The port of a server with a window of this many tokens.
-fn serve(window: u32) -> Option<(u16, Running)> {
+/// The port of a server with a window of this many tokens. It needs its folder while it runs.
+fn serve(window: u32) -> Option<(u16, (Running, World))> {
     let (llama, weights) = (tool("llama/bin/llama-server")?, tool("smol.gguf")?);
     let world = World::new();
     let port = std::net::TcpListener::bind("127.0.0.1:0")
@@ -32,7 +32,7 @@ fn serve(window: u32) -> Option<(u16, Running)> {
             .then_some(())
     });
 
-    Some((port, server))
+    Some((port, (server, world)))
 }
 
 #[test]
