@@ -252,13 +252,26 @@ path: string,
 mention: string, };
 
 /**
- * A file is about to change. Hashes are BLAKE3, in hex; an absent one means no file.
+ * A file is about to change, or has changed under a command. Hashes are BLAKE3, in hex; an
+ * absent one means no file.
  */
 export type FsWrite = {
 /**
  * Absolute, with links resolved.
  */
-path: string, before?: string | null, after?: string | null, };
+path: string, before?: string | null, after?: string | null,
+/**
+ * The permission bits, if they change or the file goes.
+ */
+modeBefore?: number | null,
+/**
+ * The permission bits, if they change.
+ */
+modeAfter?: number | null,
+/**
+ * It changed while a command ran, but perhaps by another hand.
+ */
+doubtful?: boolean, };
 
 export type HookAction = "deny" | "rewrite" | "retry" | "continue" | "stop";
 

@@ -22,7 +22,10 @@ wire! {
         pub text: String,
     }
 
-    /// A file is about to change. Hashes are BLAKE3, in hex; an absent one means no file.
+    /// A file is about to change, or has changed under a command. Hashes are BLAKE3, in hex; an
+    /// absent one means no file.
+    #[derive(Default)]
+    #[serde(rename_all = "camelCase")]
     pub struct FsWrite {
         /// Absolute, with links resolved.
         pub path: String,
@@ -30,6 +33,15 @@ wire! {
         pub before: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub after: Option<String>,
+        /// The permission bits, if they change or the file goes.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub mode_before: Option<u32>,
+        /// The permission bits, if they change.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub mode_after: Option<u32>,
+        /// It changed while a command ran, but perhaps by another hand.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub doubtful: bool,
     }
 
     #[serde(rename_all = "camelCase")]

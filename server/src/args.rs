@@ -101,6 +101,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Take back what a session did to files, by its tools and its commands; your own work stays
+    Revert(Revert),
     /// List the known models, with their limits and prices; contacts no server
     Models {
         /// Print JSON lines
@@ -153,6 +155,29 @@ pub struct Run {
     /// Answer every approval [default: ask on a terminal, else none]
     #[arg(long, value_name = "WHICH")]
     pub approve: Option<Approve>,
+}
+
+#[derive(clap::Args)]
+pub struct Revert {
+    pub session: String,
+    /// Only what came after this event [default: all]
+    #[arg(long, value_name = "SEQ", group = "stretch")]
+    pub to: Option<u64>,
+    /// Only this step; counts from 1 over the whole session
+    #[arg(long, value_name = "N", group = "stretch")]
+    pub step: Option<u64>,
+    /// Only this turn
+    #[arg(long, value_name = "N", group = "stretch")]
+    pub turn: Option<u64>,
+    /// Undo the last revert
+    #[arg(long, group = "stretch")]
+    pub undo: bool,
+    /// Also take back changes that may not be the agent's
+    #[arg(long)]
+    pub doubtful: bool,
+    /// Why; the log keeps it and the model reads it
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
 }
 
 #[derive(clap::Args)]

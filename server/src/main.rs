@@ -9,6 +9,7 @@ mod inspect;
 mod models;
 mod profile;
 mod render;
+mod revert;
 mod rules;
 mod run;
 mod setup;
@@ -70,6 +71,9 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         }),
         Command::Search { words, limit, json } => with_tree(options, headless, async |scope| {
             inspect::search(&scope.view(), &words.join(" "), limit, json)
+        }),
+        Command::Revert(args) => with_tree(options, headless, async |scope| {
+            revert::revert(&scope.view(), args).await
         }),
         Command::Models { json } => with_tree(options, headless, async |scope| {
             models::models(&scope.view(), json)

@@ -23,6 +23,7 @@ mod permissions;
 mod protocol;
 mod providers;
 mod real_model;
+mod revert;
 mod review;
 mod sandbox;
 mod scheduler;

@@ -37,7 +37,10 @@ impl Changes for LoggedChanges {
             if change.before == change.after {
                 return Ok(Applied { change, note: None });
             }
-            let record = change.stored(&*store(by)?)?;
+            let mut record = change.stored(&*store(by)?)?;
+            if change.after.is_none() {
+                record.mode_before = fs.mode(path).await.ok();
+            }
             let write = async {
                 let expected = record.before.as_deref();
                 match &change.after {
@@ -72,7 +75,10 @@ impl Changes for LoggedChanges {
         let hash = store(by)?.put_blob(&content.ok_or_else(|| FsError::NotFound(from.into()))?)?;
         let records = [
             record(to, None, Some(hash.clone())),
-            record(from, Some(hash.clone()), None),
+            FsWrite {
+                mode_before: fs.mode(from).await.ok(),
+                ..record(from, Some(hash.clone()), None)
+            },
         ];
         Ok(logged(by, &records, fs.rename(from, to, &hash))
             .await??
@@ -116,6 +122,7 @@ fn record(path: &Path, before: Option<String>, after: Option<String>) -> FsWrite
         path,
         before,
         after,
+        ..FsWrite::default()
     }
 }
 

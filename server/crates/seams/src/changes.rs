@@ -29,6 +29,7 @@ impl Change {
             path,
             before: keep(&self.before)?,
             after: keep(&self.after)?,
+            ..FsWrite::default()
         })
     }
 }

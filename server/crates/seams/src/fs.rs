@@ -35,6 +35,9 @@ pub trait FileSystem: Send + Sync {
     async fn remove(&self, path: &Path, expected: &str) -> FsResult<Written>;
     /// Moves a file that has the hash `expected`. It never replaces one, and makes missing folders.
     async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written>;
+    /// A regular file's nine permission bits.
+    async fn mode(&self, path: &Path) -> FsResult<u32>;
+    async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()>;
     /// Removes what a write to `path` left beside it when the process died.
     async fn tidy(&self, path: &Path);
     /// Sorted by path and line. Dropping the future ends the search.
@@ -46,6 +49,13 @@ pub trait FileSystem: Send + Sync {
 /// Resolved files and folders that searches leave out. The service is optional.
 pub trait SecretPaths: Send + Sync {
     fn paths(&self, session: &Session) -> Vec<PathBuf>;
+}
+
+/// Changing these can make git or belay run code outside the sandbox.
+pub const PROTECTED: [&str; 2] = [".git", ".belay"];
+
+pub fn is_protected_name(name: &std::ffi::OsStr) -> bool {
+    PROTECTED.iter().any(|it| name.eq_ignore_ascii_case(it))
 }
 
 /// Whether `path` is in one of `folders`. Ignores case, since many file systems do.

@@ -7,7 +7,7 @@ use belay_protocol::{FileDiff, Hunk, Seq, SessionId};
 
 use crate::AgentResult;
 
-seam!(dyn Review => "review");
+seam!(dyn Review => "review", dyn Rewind => "rewind");
 
 /// Which hunks a decision is about. Paths are resolved.
 #[derive(Clone, Debug)]
@@ -40,4 +40,39 @@ pub trait Review: Send + Sync {
     fn diff(&self, session: &SessionId, id: Seq) -> AgentResult<Vec<FileDiff>>;
     /// Writes that call's whole diff, output or question to a private file. It blocks.
     fn document(&self, session: &SessionId, id: Seq) -> AgentResult<PathBuf>;
+}
+
+/// A part of a session's log.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stretch {
+    After(Seq),
+    /// Counts from 1 over the whole session.
+    Step(u64),
+    Turn(u64),
+    /// What the latest revert through [`Rewind`] wrote, so that taking it back undoes the revert.
+    LastRevert,
+}
+
+/// Takes back what a session did to files, kept hunks included. It opens the session, logs the
+/// reason there and tells the model.
+#[async_trait]
+pub trait Rewind: Send + Sync {
+    /// Changes of doubtful origin go back only if `confirmed`.
+    async fn take_back(
+        &self,
+        session: &SessionId,
+        stretch: Stretch,
+        confirmed: bool,
+        reason: Option<String>,
+    ) -> AgentResult<Decided>;
+
+    async fn revert(
+        &self,
+        session: &SessionId,
+        after: Seq,
+        reason: Option<String>,
+    ) -> AgentResult<Decided> {
+        self.take_back(session, Stretch::After(after), false, reason)
+            .await
+    }
 }

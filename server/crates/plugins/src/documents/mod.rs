@@ -146,6 +146,14 @@ impl FileSystem for Overlay {
         written
     }
 
+    async fn mode(&self, path: &Path) -> FsResult<u32> {
+        self.disk.mode(path).await
+    }
+
+    async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()> {
+        self.disk.set_mode(path, mode).await
+    }
+
     async fn tidy(&self, path: &Path) {
         self.disk.tidy(path).await;
     }

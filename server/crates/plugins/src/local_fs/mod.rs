@@ -8,8 +8,9 @@ mod search;
 mod tests;
 mod write;
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -80,6 +81,21 @@ impl FileSystem for Disk {
         let (from, to, expected) = (from.to_owned(), to.to_owned(), expected.to_owned());
         blocking(move || write::rename(&from, &to, &expected)).await?;
         Ok(Written::default())
+    }
+
+    async fn mode(&self, path: &Path) -> FsResult<u32> {
+        Ok(open(path)?
+            .0
+            .metadata()
+            .map_err(at(path))?
+            .permissions()
+            .mode()
+            & 0o777)
+    }
+
+    async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()> {
+        let permissions = Permissions::from_mode(mode & 0o777);
+        open(path)?.0.set_permissions(permissions).map_err(at(path))
     }
 
     async fn tidy(&self, path: &Path) {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use belay_seams::{Confinement, Workspace, forbids};
+use belay_seams::{Confinement, PROTECTED, Workspace, forbids, is_protected_name};
 
 use super::Config;
 
@@ -31,9 +31,6 @@ const CREDENTIAL_STORES: &[&str] = &[
     ".vault-token",
     "Library/Keychains",
 ];
-
-/// Changing these can make git or belay run code outside the sandbox.
-const PROTECTED: [&str; 2] = [".git", ".belay"];
 
 /// What belay keeps in its own folders.
 const OWN: [&str; 4] = ["config.toml", "credentials.toml", "trusted", "workspaces"];
@@ -93,7 +90,5 @@ pub fn is_protected(places: &Confinement, path: &Path) -> bool {
         .writable
         .iter()
         .find_map(|folder| path.strip_prefix(folder).ok());
-    let named =
-        |part: &std::ffi::OsStr| PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name));
-    forbids(&places.protected, path) || inside.unwrap_or(path).iter().any(named)
+    forbids(&places.protected, path) || inside.unwrap_or(path).iter().any(is_protected_name)
 }

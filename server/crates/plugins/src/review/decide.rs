@@ -5,16 +5,16 @@ use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use belay_kernel::Plugin;
-use belay_protocol::{Body, InboxKind, ReviewKeep, ReviewRevert, UserMessage};
+use belay_protocol::{Body, ReviewKeep, ReviewRevert};
 use belay_seams::*;
 
 use super::history::decode;
 use super::ledger::{Origin, Tracked};
-use super::{ReviewPlugin, Reviewer, invalid, placed};
+use super::restore::{overlap, tell};
+use super::{Reviewer, placed};
 
 /// The most bytes of a message to the model that quote reverted lines.
-const MAX_QUOTED: usize = 4000;
+pub const MAX_QUOTED: usize = 4000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
@@ -102,30 +102,32 @@ impl Reviewer {
         }
 
         let turn = which.clone();
-        let (of_turn, encoding) = self
+        let (of_turn, (encoding, mode)) = self
             .history(path, move |history, store| {
                 let of_turn = matches!(turn, Selection::Turn(..))
                     .then(|| history.only(store, |origin| in_turn(&turn, origin)));
-                Ok((of_turn.transpose()?, history.encoding(store)?))
+                Ok((of_turn.transpose()?, history.form(store)?))
             })
             .await?;
         if let Some(of_turn) = of_turn {
             ledger = placed(of_turn, file.clone()).await?.1;
         }
-        ledger.hunks.retain(|hunk| !hunk.edited);
+        // To pick a hunk is to confirm it.
+        let unconfirmed =
+            |hunk: &Tracked| hunk.doubtful() && !matches!(which, Selection::Hunks(..));
+        ledger
+            .hunks
+            .retain(|hunk| !hunk.edited && !unconfirmed(hunk));
         let parts = ledger.hunks.iter().flat_map(|hunk| &hunk.parts);
         let going: HashSet<_> = parts.map(|part| &part.id).collect();
         for hunk in selected
             .iter()
             .filter(|hunk| !hunk.parts.iter().any(|part| going.contains(&part.id)))
         {
-            left.push(match hunk.existed {
-                true => format!(
-                    "{name}:{} has changed since the agent wrote it, so it was left.",
-                    hunk.lines.start + 1
-                ),
-                false => format!("{name} has changed since the agent made it, so it was kept."),
-            });
+            left.push(match unconfirmed(hunk) {
+true => format!("{name}:{} may not be the agent's change, so it was left. Revert that hunk by itself.", hunk.lines.start + 1),
+false => overlap(&name, hunk),
+});
         }
 
         let makers = self.makers(&ledger.hunks).await?;
@@ -141,16 +143,8 @@ impl Reviewer {
             before: file,
             after,
         };
-        let (session, view) = (author.session(), author.session().view());
-        let by = Author {
-            session,
-            view: &view,
-            parent: None,
-        };
-        let applied = view.get::<dyn Changes>()?.apply(by, change).await;
-        let note = applied
-            .map_err(|error| invalid(error.message.trim_end_matches('.')))?
-            .note;
+        let mode = mode.filter(|_| change.before.is_none());
+        let note = self.restore(author.session(), None, change, mode).await?;
         let text = self.report(&name, &ledger.hunks, reason, note);
         for (agent, hunks) in makers {
             let (path, reason) = (path.to_string_lossy().into(), reason.clone());
@@ -159,13 +153,7 @@ impl Reviewer {
                 hunks,
                 reason,
             }));
-            let source = Some(ReviewPlugin::ID.into());
-            let message = UserMessage {
-                text: text.clone(),
-                source,
-                ..UserMessage::default()
-            };
-            agent.send(InboxKind::Inject, message)?;
+            tell(&*agent, text.clone())?;
         }
         Ok(true)
     }

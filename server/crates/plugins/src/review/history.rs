@@ -69,12 +69,14 @@ impl History {
         (decided && self.ledger.hunks.is_empty()).then_some(*order)
     }
 
-    /// The encoding that the file had when the agent last found it.
-    pub fn encoding(&self, store: &dyn Store) -> StoreResult<Encoding> {
+    /// The encoding that the file had when the agent last found it, and its mode if that is known.
+    pub fn form(&self, store: &dyn Store) -> StoreResult<(Encoding, Option<u32>)> {
         let last = writes(&self.records)
-            .filter_map(|it| it.before.as_ref())
+            .filter(|it| it.before.is_some())
             .last();
-        Ok(version(store, last)?.map_or(Encoding::Plain, |file| decode(&file).0))
+        let file = version(store, last.and_then(|it| it.before.as_ref()))?;
+        let encoding = file.map_or(Encoding::Plain, |file| decode(&file).0);
+        Ok((encoding, last.and_then(|it| it.mode_before)))
     }
 
     fn fold(
@@ -159,6 +161,7 @@ fn read(store: &dyn Store, listed: &FileRecord) -> StoreResult<Record> {
                 session,
                 seq,
             } = listed.clone();
+            let doubtful = write.doubtful;
             Record::Write(
                 write,
                 Arc::new(Origin {
@@ -168,6 +171,7 @@ fn read(store: &dyn Store, listed: &FileRecord) -> StoreResult<Record> {
                     seq,
                     turn,
                     reason,
+                    doubtful,
                 }),
             )
         }

@@ -1,6 +1,7 @@
 //! One file's hunks, as a pure fold over its versions. Whatever differs between two of the agent's
 //! writes is the user's.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub struct Origin {
     pub call: Seq,
     pub turn: u64,
     pub reason: String,
+    pub doubtful: bool,
 }
 
 /// The lines that one write changed in one place.
@@ -49,6 +51,10 @@ impl Tracked {
         self.parts.last().expect("a hunk comes from a write")
     }
 
+    pub fn doubtful(&self) -> bool {
+        self.parts.iter().any(|part| part.origin.doubtful)
+    }
+
     fn undone(&self, now: &Lines) -> bool {
         self.existed == self.exists && now[self.lines.clone()].concat() == *self.old
     }
@@ -76,6 +82,33 @@ impl Ledger {
             self.hunks.retain_mut(|hunk| follow(hunk, &edits, &lines));
         }
         self.settle(text.map(Arc::from));
+    }
+
+    /// As [`Self::follow`]. Gives the hunks that are lost though their old lines are not back.
+    pub fn overrun(&mut self, text: Option<&[u8]>) -> Vec<Tracked> {
+        if self.text.as_deref() == text {
+            return Vec::new();
+        }
+        let mut hunks = Vec::from_iter(self.hunks.iter().filter(|it| !it.edited).cloned());
+        let original = self.without(&hunks);
+        self.follow(text);
+        let (Some(original), Some(text)) = (&original, text) else {
+            hunks.truncate(usize::from(
+                original.is_some() != text.is_some() && self.hunks.is_empty(),
+            ));
+            return hunks;
+        };
+        let edits = edits(&bare(original), &bare(text));
+        let left: HashSet<_> = self.hunks.iter().map(|hunk| &hunk.latest().id).collect();
+        let (mut added, mut removed) = (0, 0);
+        hunks.retain(|hunk| {
+            let (start, length) = (hunk.lines.start + removed - added, split(&hunk.old).len());
+            (added, removed) = (added + hunk.lines.len(), removed + length);
+            let next = edits.get(edits.partition_point(|edit| edit.old.end <= start));
+            !left.contains(&hunk.latest().id)
+                && next.is_some_and(|edit| edit.old.start < start + length)
+        });
+        hunks
     }
 
     /// Takes in a write. The parts that `counts` refuses are taken never to have happened.

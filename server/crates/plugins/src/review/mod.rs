@@ -1,7 +1,8 @@
 //! Review: what the agent changed stays marked until the user keeps or reverts it.
 //!
 //! All of it derives from the log. `history` reads a file's writes and decisions, from every session,
-//! into a `ledger` of hunks; `follow` places them in the text as it is now.
+//! into a `ledger` of hunks; `follow` places them in the text as it is now. `rewind` does the same for a
+//! stretch of one session.
 
 mod call;
 mod decide;
@@ -9,6 +10,8 @@ mod follow;
 mod history;
 mod ledger;
 mod lines;
+mod restore;
+mod rewind;
 #[cfg(test)]
 mod tests;
 
@@ -28,18 +31,20 @@ pub struct ReviewPlugin;
 
 impl Plugin for ReviewPlugin {
     const ID: &str = "review";
-    const PROVIDES: &[&str] = seams![dyn Review];
+    const PROVIDES: &[&str] = seams![dyn Review, dyn Rewind];
     const NEEDS: &[&str] = seams![Workspace, dyn Store];
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
-        cx.provide::<dyn Review>(Arc::new(Reviewer {
+        let reviewer = Arc::new(Reviewer {
             scope: cx.scope(),
             workspace: cx.need()?,
             store: cx.need()?,
             histories: Mutex::default(),
             deciding: tokio::sync::Mutex::default(),
-        }));
+        });
+        cx.provide::<dyn Review>(reviewer.clone());
+        cx.provide::<dyn Rewind>(reviewer);
         Ok(())
     }
 }
@@ -156,7 +161,13 @@ impl Reviewer {
             start_line: hunk.lines.start as u32 + 1,
             line_count: hunk.lines.len() as u32,
             old_text: self.readable(&hunk.old),
-            reason: latest.origin.reason.clone(),
+            reason: match hunk.doubtful() {
+                true => format!(
+                    "Perhaps not the agent's: this changed while its command ran. {}",
+                    latest.origin.reason
+                ),
+                false => latest.origin.reason.clone(),
+            },
             kind: match (hunk.existed, hunk.exists) {
                 (false, _) => HunkKind::FileCreated,
                 (_, false) => HunkKind::FileDeleted,

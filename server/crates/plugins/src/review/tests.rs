@@ -11,6 +11,7 @@ use super::ledger::{Ledger, Origin};
 fn write(ledger: &mut Ledger, order: u64, before: Option<&[u8]>, after: Option<&[u8]>) {
     let (session, reason) = (SessionId("s".into()), String::new());
     let origin = Arc::new(Origin {
+        doubtful: false,
         order,
         call: order,
         session,

@@ -1,0 +1,110 @@
+//! What all reverts share: the write, the places where it may go, and the messages.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use belay_kernel::{Plugin, View};
+use belay_protocol::{FsWrite, InboxKind, Seq, UserMessage};
+use belay_seams::*;
+
+use super::ledger::Tracked;
+use super::{ReviewPlugin, Reviewer, invalid};
+
+impl Reviewer {
+    /// A log may have been imported, so neither its paths nor its approvals prove anything.
+    pub(super) async fn check_place(
+        &self,
+        session: &Session,
+        view: &View,
+        path: &Path,
+    ) -> AgentResult<()> {
+        let confiner = view.get::<dyn Confiner>().ok();
+        let places = confiner
+            .and_then(|it| it.confinement(session))
+            .unwrap_or_default();
+        let mut folders = [&self.workspace.root].into_iter().chain(&places.writable);
+        let Some(below) = folders.find_map(|folder| path.strip_prefix(folder).ok()) else {
+            return Err(invalid("it is outside the workspace, so it was left"));
+        };
+        let secret = view.get::<dyn SecretPaths>().map(|it| it.paths(session));
+        if below.iter().any(is_protected_name)
+            || forbids(&places.protected, path)
+            || forbids(&secret.unwrap_or_default(), path)
+        {
+            return Err(invalid("it is protected, so it was left"));
+        }
+        match view
+            .get::<dyn FileSystem>()?
+            .resolve(path)
+            .await
+            .map_err(invalid)?
+            == path
+        {
+            true => Ok(()),
+            false => Err(invalid("its path leads elsewhere, so it was left")),
+        }
+    }
+
+    /// Makes the change, and then gives the file `mode`. Returns a note for the model.
+    pub(super) async fn restore(
+        &self,
+        session: &Arc<Session>,
+        parent: Option<Seq>,
+        change: Change,
+        mode: Option<u32>,
+    ) -> AgentResult<Option<String>> {
+        let view = &session.view();
+        self.check_place(session, view, &change.path).await?;
+        let by = Author {
+            session,
+            view,
+            parent,
+        };
+        let applied = view.get::<dyn Changes>()?.apply(by, change).await;
+        let Applied { change, note } =
+            applied.map_err(|error| invalid(error.message.trim_end_matches('.')))?;
+        if let (Some(mode), Some(file)) = (mode, &change.after) {
+            let fs = view.get::<dyn FileSystem>()?;
+            let found = fs.mode(&change.path).await.map_err(invalid)?;
+            if found != mode {
+                fs.set_mode(&change.path, mode).await.map_err(invalid)?;
+                let content = Some(self.store.put_blob(file)?);
+                let write = FsWrite {
+                    path: change.path.to_string_lossy().into(),
+                    before: content.clone(),
+                    after: content,
+                    mode_before: Some(found),
+                    mode_after: Some(mode),
+                    doubtful: false,
+                };
+                session.append(Draft {
+                    body: write.into(),
+                    parent,
+                })?;
+            }
+        }
+        Ok(note)
+    }
+}
+
+/// Why a hunk stays.
+pub fn overlap(name: &str, hunk: &Tracked) -> String {
+    match hunk.existed {
+        true => format!(
+            "{name}:{} has changed since the agent wrote it, so it was left.",
+            hunk.lines.start + 1
+        ),
+        false => format!("{name} has changed since the agent made it, so it was kept."),
+    }
+}
+
+/// The model reads `text` at its next step.
+pub fn tell(agent: &dyn Agent, text: String) -> AgentResult<()> {
+    let source = Some(ReviewPlugin::ID.into());
+    let message = UserMessage {
+        text,
+        source,
+        ..UserMessage::default()
+    };
+    agent.send(InboxKind::Inject, message).map(drop)
+}
