@@ -103,6 +103,10 @@ pub enum Command {
     },
     /// Take back what a session did to files, by its tools and its commands; your own work stays
     Revert(Revert),
+    /// Write a session to one self-contained file, with known keys masked
+    Export(Export),
+    /// Add an exported session to this workspace, and print its new id
+    Import { file: PathBuf },
     /// List the known models, with their limits and prices; contacts no server
     Models {
         /// Print JSON lines
@@ -178,6 +182,14 @@ pub struct Revert {
     /// Why; the log keeps it and the model reads it
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    pub session: String,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
 }
 
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ mod config;
 mod demo;
 mod doctor;
 mod exit;
+mod export;
 mod inspect;
 mod models;
 mod profile;
@@ -74,6 +75,12 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         }),
         Command::Revert(args) => with_tree(options, headless, async |scope| {
             revert::revert(&scope.view(), args).await
+        }),
+        Command::Export(args) => with_tree(options, headless, async |scope| {
+            export::export(&scope.view(), &args)
+        }),
+        Command::Import { file } => with_tree(options, headless, async |scope| {
+            export::import(&scope.view(), &file)
         }),
         Command::Models { json } => with_tree(options, headless, async |scope| {
             models::models(&scope.view(), json)

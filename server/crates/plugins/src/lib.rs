@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod documents;
+pub mod export;
 pub mod file_tools;
 pub mod local_fs;
 pub mod memory_store;
