@@ -207,7 +207,7 @@ time: number,
 /**
  * The event that caused this one.
  */
-parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "review/keep", "data": ReviewKeep } | { "type": "review/revert", "data": ReviewRevert } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "side/request", "data": SideRequest } | { "type": "side/answer", "data": SideAnswer } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
+parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/fork", "data": SessionFork } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "review/keep", "data": ReviewKeep } | { "type": "review/revert", "data": ReviewRevert } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "side/request", "data": SideRequest } | { "type": "side/answer", "data": SideAnswer } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
 
 export type EventsParams = { sessionId: SessionId, events: Array<Event>, };
 
@@ -520,6 +520,20 @@ params?: { [key in string]: JsonValue }, features?: Array<Feature>, };
 export type SaveDocumentParams = { uri: string, };
 
 /**
+ * The first event of a fork's own. It drops the user's queued messages, and starts the
+ * count of tokens and cost anew.
+ */
+export type SessionFork = { from: SessionId,
+/**
+ * The last event that the two have in common.
+ */
+at: number,
+/**
+ * In place of the parent's; `default` means none.
+ */
+preset?: string | null, };
+
+/**
  * The name of a session, unique in its workspace.
  */
 export type SessionId = string;
@@ -540,7 +554,19 @@ usage?: string | null,
 /**
  * A turn that still runs may be left out.
  */
-total: Total, };
+total: Total,
+/**
+ * About how many bytes it takes in the log, without the past that it shares.
+ */
+size: number,
+/**
+ * It was idle, and is stored compressed.
+ */
+archived: boolean,
+/**
+ * The session that holds its first `shared` events.
+ */
+base?: SessionId | null, shared: number, };
 
 export type SessionRef = { sessionId: SessionId, };
 

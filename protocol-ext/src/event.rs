@@ -28,6 +28,17 @@ wire! {
         pub preset: Option<String>,
     }
 
+    /// The first event of a fork's own. It drops the user's queued messages, and starts the
+    /// count of tokens and cost anew.
+    pub struct SessionFork {
+        pub from: SessionId,
+        /// The last event that the two have in common.
+        pub at: Seq,
+        /// In place of the parent's; `default` means none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub preset: Option<String>,
+    }
+
     /// Overrides a setting, such as `permissions.mode`, for the rest of the session.
     pub struct SessionSet {
         pub key: String,
@@ -128,6 +139,7 @@ macro_rules! bodies {
 
 bodies! {
     "session/start" => SessionStart,
+    "session/fork" => SessionFork,
     "session/set" => SessionSet,
     "inbox/add" => InboxAdd,
     "inbox/edit" => InboxEdit,

@@ -125,6 +125,14 @@ wire! {
         pub usage: Option<String>,
         /// A turn that still runs may be left out.
         pub total: Total,
+        /// About how many bytes it takes in the log, without the past that it shares.
+        pub size: u64,
+        /// It was idle, and is stored compressed.
+        pub archived: bool,
+        /// The session that holds its first `shared` events.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub base: Option<SessionId>,
+        pub shared: Seq,
     }
 
     #[serde(rename_all = "camelCase")]

@@ -79,7 +79,29 @@ pub enum Command {
         /// Print every event as a JSON line
         #[arg(long)]
         json: bool,
+        /// Go on printing as the session grows; JSON lines then have their turn's `traceId`
+        #[arg(long, short)]
+        follow: bool,
     },
+    /// Start a session that shares another's past, and print its id; no file changes
+    Fork {
+        session: String,
+        /// The last event to share; one inside a step goes back to before it [default: the last]
+        #[arg(long, value_name = "SEQ")]
+        at: Option<u64>,
+        /// The model that the fork goes on with
+        #[arg(long, value_name = "NAME")]
+        model: Option<String>,
+    },
+    /// Show where two sessions part, and their messages, files, tokens and cost from there
+    Diff { a: String, b: String },
+    /// Delete sessions for good and free their space; their forks stay whole
+    Delete {
+        #[arg(required = true, value_name = "SESSION")]
+        sessions: Vec<String>,
+    },
+    /// Compress the sessions that have been idle for seven days now, not in the background
+    Archive,
     /// Print the body of a step's request, rebuilt from the log byte for byte
     Request {
         session: String,

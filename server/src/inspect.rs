@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use belay_kernel::View;
-use belay_protocol::{Body, RequestStart};
-use belay_seams::{History, Store, dialect, request_body};
-use belay_session::{RequestBody, RequestCache, State, side_body, side_header};
+use belay_protocol::Body;
+use belay_seams::{History, Store, as_logged, dialect, step_request};
+use belay_session::{RequestBody, State, side_body, side_header};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::exit::usage;
@@ -17,19 +17,24 @@ use crate::render::{Screen, Transcript, style, text};
 pub fn sessions(view: &View, json: bool) -> Result<ExitCode> {
     let sessions = view.get::<dyn Store>()?.list()?;
     let mut screen = Screen::stdout();
+    let zone = TimeZone::system();
     for session in &sessions {
         if json {
             screen.json(session);
             continue;
         }
         let used = Timestamp::from_millisecond(session.updated as i64)?;
-        let used = used.to_zoned(TimeZone::system());
-        let usage = session.usage.as_ref().map(|usage| format!(" · {usage}"));
+        let used = zone.to_datetime(used);
+        let size = indicatif::DecimalBytes(session.size);
+        let mut facts = Vec::from_iter(session.usage.clone());
+        facts.extend(session.base.as_ref().map(|base| format!("fork of {base}")));
+        facts.extend(session.archived.then(|| "archived".into()));
+        let facts = String::from_iter(facts.iter().flat_map(|fact| [" · ", fact]));
         screen.line(&[
             (style::ACCENT, &session.id.0),
             (style::DIM, &used.strftime("  %F %R  ").to_string()),
             (style::PLAIN, &text::shorten(&session.title, 80)),
-            (style::DIM, &usage.unwrap_or_default()),
+            (style::DIM, &format!("{facts} · {size}")),
         ]);
     }
     if sessions.is_empty() && !json {
@@ -55,29 +60,8 @@ pub fn log(view: &View, session: &str, json: bool) -> Result<ExitCode> {
 }
 
 pub fn request(view: &View, session: &str, step: u64) -> Result<ExitCode> {
-    let store = view.get::<dyn Store>()?;
-    let id = store.resolve(session)?;
-    let mut state = State::default();
-    // A retry may follow a compaction, so each attempt has a state of its own. The last one counts.
-    let mut attempt = None;
-    store.scan(&id, 0, &mut |event| {
-        if let Body::RequestStart(start) = &event.body
-            && state.steps == step
-        {
-            attempt = Some((state.clone(), start.clone()));
-        }
-        state.apply(&Arc::new(event));
-        step == 0 || state.steps <= step
-    })?;
-    let Some((state, logged)) = attempt else {
-        return Err(usage(match state.steps {
-            0 => format!("session {id} has no steps yet"),
-            steps if (1..=steps).contains(&step) => format!("step {step} sent no request"),
-            steps => format!("session {id} has steps 1 to {steps}, and no step {step}"),
-        }));
-    };
-    let body = request_body(view, &state, &mut RequestCache::default())?;
-    print_request(&format!("step {step}'s request"), &body, &logged)
+    let id = view.get::<dyn Store>()?.resolve(session)?;
+    print_request(&step_request(view, &id, step)?)
 }
 
 pub fn side_request(view: &View, session: &str, number: u64) -> Result<ExitCode> {
@@ -100,7 +84,11 @@ pub fn side_request(view: &View, session: &str, number: u64) -> Result<ExitCode>
     let header = side_header(&state, &request.route, request.context);
     let encoder = dialect(view, &request.route.api)?.encoder(&header, store);
     let body = side_body(&state, request.context, &request.text, encoder);
-    print_request(&format!("side request {number}"), &body, &request.body)
+    print_request(&as_logged(
+        &format!("side request {number}"),
+        body,
+        &request.body,
+    )?)
 }
 
 pub fn search(view: &View, words: &str, limit: u16, json: bool) -> Result<ExitCode> {
@@ -130,18 +118,7 @@ pub fn search(view: &View, words: &str, limit: u16, json: bool) -> Result<ExitCo
     screen.finish()
 }
 
-fn print_request(name: &str, body: &RequestBody, logged: &RequestStart) -> Result<ExitCode> {
-    if body.start.hash != logged.hash {
-        bail!(
-            "{name} cannot be rebuilt: encoder {} sent {} bytes with hash {}, and \
-             encoder {} now gives {}; use the version of belay that ran the session",
-            logged.encoder,
-            logged.bytes,
-            logged.hash,
-            body.start.encoder,
-            body.start.hash,
-        );
-    }
+fn print_request(body: &RequestBody) -> Result<ExitCode> {
     let (mut stdout, bytes) = (io::stdout().lock(), body.to_vec());
     match stdout.is_terminal() {
         true => stdout.write_all(text::json(&String::from_utf8_lossy(&bytes)).as_bytes())?,

@@ -1,6 +1,7 @@
 //! The `belay` command: it parses the arguments, builds the plugin tree and hands over to a front.
 
 mod args;
+mod compare;
 mod config;
 mod demo;
 mod doctor;
@@ -13,6 +14,7 @@ mod render;
 mod revert;
 mod rules;
 mod run;
+mod sessions;
 mod setup;
 mod stdio;
 mod trust;
@@ -59,8 +61,25 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Sessions { json } => with_tree(options, headless, async |scope| {
             inspect::sessions(&scope.view(), json)
         }),
-        Command::Log { session, json } => with_tree(options, headless, async |scope| {
-            inspect::log(&scope.view(), &session, json)
+        Command::Log {
+            session,
+            json,
+            follow,
+        } => with_tree(options, headless, async |scope| match follow {
+            true => sessions::follow(&scope.view(), &session, json),
+            false => inspect::log(&scope.view(), &session, json),
+        }),
+        Command::Fork { session, at, model } => with_tree(options, headless, async |scope| {
+            sessions::fork(scope, &session, at, model, options)
+        }),
+        Command::Diff { a, b } => with_tree(options, headless, async |scope| {
+            compare::compare(&scope.view(), &a, &b)
+        }),
+        Command::Delete { sessions } => with_tree(options, headless, async |scope| {
+            sessions::delete(&scope.view(), &sessions)
+        }),
+        Command::Archive => with_tree(options, headless, async |scope| {
+            sessions::archive(&scope.view())
         }),
         Command::Request {
             session,

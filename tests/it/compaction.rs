@@ -66,9 +66,13 @@ async fn command(
         text: text.into(),
         ..UserMessage::default()
     };
-    belay_seams::submit(agent, InboxKind::FollowUp, message)
+    match belay_seams::submit(agent, InboxKind::FollowUp, message)
         .await
         .unwrap()
+    {
+        Some(belay_seams::Show::Session(id)) => Some(id),
+        _ => None,
+    }
 }
 
 #[test]

@@ -3,14 +3,14 @@
 mod approval;
 mod follow;
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
 use belay_kernel::Scope;
 use belay_protocol::{InboxKind, SessionSet, UserMessage};
-use belay_seams::{Agent, Agents, Model, Session, Store, submit};
+use belay_seams::{Agent, Agents, Model, Session, Show, Store, submit};
 use belay_session::State;
 
 use crate::args::{Options, Run};
@@ -39,7 +39,11 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
                     text,
                     ..UserMessage::default()
                 };
-                submit(&agent, InboxKind::FollowUp, message).await?;
+                if let Some(Show::Session(id)) =
+                    submit(&agent, InboxKind::FollowUp, message).await?
+                {
+                    writeln!(io::stderr(), "Go on with: belay run --resume {id}")?;
+                }
             }
             None => agent.wake(),
         }
@@ -47,6 +51,9 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
     }
     .await;
     agents.shutdown().await;
+    if status.as_ref().is_ok_and(|it| *it == ExitCode::SUCCESS) {
+        crate::sessions::archive_briefly(&scope.view());
+    }
     status
 }
 

@@ -84,6 +84,9 @@ local ENDINGS = {
 
 ---@type table<string, fun(self: belay.Transcript, event: belay.Event)>
 local on = {
+  ["session/fork"] = function(self)
+    self.queue = {}
+  end,
   ["inbox/add"] = function(self, event)
     self.queue[event.seq] = not event.data.source and event.data or nil
   end,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use belay_protocol::*;
 use belay_seams::{
-    Agent, Agents, FileFinder, Session, Store, attach, list_commands, status, submit,
+    Agent, Agents, FileFinder, Session, Show, Store, attach, list_commands, status, submit,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -189,6 +189,7 @@ impl Front {
         };
         let (agent, outbox) = (self.agent(&params.session_id).await?, self.outbox.clone());
         self.session_used(&*agent);
+        let handle = self.handle.clone();
         self.sessions.in_order(&params.session_id, async move {
             let sent = match kind {
                 InboxKind::Inject => {
@@ -201,16 +202,20 @@ impl Front {
                 }
                 _ => submit(&agent, kind, message).await,
             };
-            if let Ok(Some(session_id)) = sent.as_ref().cloned() {
-                outbox.notify(method::SWITCH_SESSION, SessionRef { session_id });
-            }
+            let sent = sent.map(|show| match show {
+                Some(Show::Session(session_id)) => {
+                    outbox.notify(method::SWITCH_SESSION, SessionRef { session_id });
+                }
+                Some(Show::Document(path)) => handle.tell(|front| front.show_document(path)),
+                None => {}
+            });
             let name = match kind {
                 InboxKind::FollowUp => method::FOLLOW_UP,
                 InboxKind::Steer => method::STEER,
                 InboxKind::Inject => method::INJECT,
             };
             let failure = |error| failed(format!("{name} failed: {error}"));
-            outbox.answer(id, sent.map(drop).map_err(failure));
+            outbox.answer(id, sent.map_err(failure));
         });
         Ok(())
     }

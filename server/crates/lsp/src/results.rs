@@ -54,22 +54,27 @@ impl Front {
             Some(argument) => parse(argument)?,
             None => self.oldest_approval()?,
         };
-        let (document, client, outbox) = (
-            self.call_document(call),
-            self.client.clone(),
-            self.outbox.clone(),
-        );
+        let (document, handle) = (self.call_document(call), self.handle.clone());
         Ok(Box::pin(async move {
             let path = document.await?;
-            let params = parse(json!({"uri": named(&path)?, "takeFocus": true}))?;
-            tokio::spawn(async move {
-                if !client.show_document(params).await.unwrap_or(false) {
-                    let message = format!("belay: the editor did not open {}", path.display());
-                    outbox.notify("window/showMessage", json!({"type": 3, "message": message}));
-                }
-            });
+            handle.tell(|front| front.show_document(path));
             Ok(())
         }))
+    }
+
+    pub fn show_document(&mut self, path: PathBuf) {
+        let params = json!({"uri": named(&path).ok(), "takeFocus": true});
+        let (client, outbox) = (self.client.clone(), self.outbox.clone());
+        tokio::spawn(async move {
+            let shown = match parse(params) {
+                Ok(params) => client.show_document(params).await.unwrap_or(false),
+                Err(_) => false,
+            };
+            if !shown {
+                let message = format!("belay: the editor did not open {}", path.display());
+                outbox.notify("window/showMessage", json!({"type": 3, "message": message}));
+            }
+        });
     }
 
     fn read_call<T: Send + 'static>(

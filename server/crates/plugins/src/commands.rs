@@ -5,11 +5,10 @@ use std::sync::Arc;
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
 use belay_protocol::{Choice, SessionInfo};
 use belay_seams::*;
+use belay_session::NO_PRESET;
 
 use crate::text::counted;
 
-/// What `/new` calls a session without a preset.
-const NO_PRESET: &str = "default";
 const CHOICES: usize = 200;
 const LISTED: usize = 15;
 

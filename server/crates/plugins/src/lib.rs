@@ -15,6 +15,7 @@ pub mod text;
 mod agent_loop;
 mod agents;
 mod approvals;
+mod archiver;
 mod bash;
 mod budget;
 mod commands;
@@ -26,6 +27,7 @@ mod diagnostics;
 mod dialects;
 mod fallback;
 mod file_finder;
+mod forks;
 mod history;
 mod memory;
 mod model;
@@ -38,6 +40,7 @@ mod request_cap;
 mod retry;
 mod review;
 mod sandbox;
+mod shown;
 mod sqlite;
 mod titles;
 mod tools;
@@ -64,6 +67,8 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         prompt::Prompt.into(),
         presets::Presets.into(),
         commands::Commands.into(),
+        forks::Forks.into(),
+        archiver::Archiver.into(),
         titles::Titles.into(),
         context::Context.into(),
         file_finder::Finder.into(),

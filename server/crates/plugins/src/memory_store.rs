@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
-use belay_protocol::{Event, Seq, SessionId, SessionInfo};
+use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
 use belay_seams::{FileRecord, Store, StoreError, StoreResult, Writer, file_of, hash};
 use parking_lot::Mutex;
 
@@ -18,6 +18,7 @@ pub struct MemoryStore {
 
 #[derive(Default)]
 struct Index {
+    sessions: u64,
     records: u64,
     unreviewed: BTreeMap<String, Vec<FileRecord>>,
 }
@@ -54,8 +55,11 @@ impl Store for MemoryStore {
     }
 
     fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)> {
+        let mut index = self.index.lock();
+        index.sessions += 1;
+        let id = SessionId(format!("{:08}", index.sessions));
+        drop(index);
         let mut logs = self.logs.lock();
-        let id = SessionId(format!("{:08}", logs.len() + 1));
         logs.push(Arc::new(Log {
             id: id.clone(),
             events: Mutex::default(),
@@ -63,6 +67,44 @@ impl Store for MemoryStore {
         }));
         drop(logs);
         self.lock(&id).map(|writer| (id, writer))
+    }
+
+    fn fork(&self, from: &SessionId, at: Seq, first: Vec<Body>) -> StoreResult<SessionId> {
+        let past = Vec::from_iter(
+            self.log(from)?
+                .events
+                .lock()
+                .iter()
+                .take(at as usize)
+                .cloned(),
+        );
+        let (time, parent) = (past.last().map_or(0, |event| event.time), None);
+        let (id, writer) = self.create()?;
+        *self.log(&id)?.events.lock() = past;
+        let event = |(body, seq)| {
+            Arc::new(Event {
+                seq,
+                time,
+                body,
+                parent,
+            })
+        };
+        writer.commit(&Vec::from_iter(first.into_iter().zip(at + 1..).map(event)))?;
+        Ok(id)
+    }
+
+    fn delete(&self, id: &SessionId) -> StoreResult<()> {
+        let _lock = self.lock(id)?;
+        self.logs.lock().retain(|log| log.id != *id);
+        self.index.lock().unreviewed.retain(|_, records| {
+            records.retain(|record| record.session != *id);
+            !records.is_empty()
+        });
+        Ok(())
+    }
+
+    fn last_seq(&self, id: &SessionId) -> StoreResult<Seq> {
+        Ok(self.log(id)?.events.lock().len() as Seq)
     }
 
     fn lock(&self, id: &SessionId) -> StoreResult<Arc<dyn Writer>> {
@@ -163,6 +205,10 @@ impl Log {
             title: state.title,
             usage: belay_session::total_text(&state.totals.session),
             total: state.totals.session,
+            size: 0,
+            archived: false,
+            base: None,
+            shared: 0,
             created: events.first().map_or(0, |event| event.time),
             updated: events.last().map_or(0, |event| event.time),
         }

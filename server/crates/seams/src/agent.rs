@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use belay_kernel::{Config, Spec};
+use belay_kernel::{Config, Spec, View};
 use belay_protocol::*;
 use belay_session::{Draft, State};
 
@@ -124,4 +124,16 @@ pub trait Chore: Send + Sync {
 pub struct Preset {
     pub plugins: Vec<Spec>,
     pub config: Config,
+}
+
+impl Preset {
+    pub fn named(view: &View, name: &str) -> AgentResult<Arc<Self>> {
+        view.named(name).ok_or_else(|| {
+            let known: Vec<_> = view.all::<Self>().map(|preset| preset.name).collect();
+            AgentError::Setup(format!(
+                "there is no preset `{name}`; choose from: {}",
+                known.join(", ")
+            ))
+        })
+    }
 }

@@ -1,5 +1,6 @@
 //! Slash commands: what the user types in a chat that is for belay and not for the model.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -30,16 +31,24 @@ pub enum Outcome {
     Say(String),
     /// The front should show this session from now on.
     Switch(SessionId),
+    /// The front should open this file.
+    Open(PathBuf),
+}
+
+/// What a command leaves for the front to show.
+pub enum Show {
+    Session(SessionId),
+    Document(PathBuf),
 }
 
 /// Takes what the user typed: runs it if it is a slash command, and else puts it in the inbox
 /// with the files that it mentions.
-/// Returns the session to switch to, if any. Text that begins with a path is a message.
+/// Text that begins with a path is a message.
 pub async fn submit(
     agent: &Arc<dyn Agent>,
     kind: InboxKind,
     message: UserMessage,
-) -> AgentResult<Option<SessionId>> {
+) -> AgentResult<Option<Show>> {
     let text = message.text.trim();
     let (word, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let name = word
@@ -71,7 +80,11 @@ pub async fn submit(
                 text,
             })?
         }
-        Outcome::Switch(session) => return Ok(Some(session)),
+        Outcome::Switch(session) => return Ok(Some(Show::Session(session))),
+        Outcome::Open(path) => {
+            agent.session().commit()?;
+            return Ok(Some(Show::Document(path)));
+        }
     }
     Ok(None)
 }

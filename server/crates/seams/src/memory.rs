@@ -43,4 +43,6 @@ pub struct Hit {
 pub trait History: Send + Sync {
     /// The messages that hold all of the words, best first. It blocks while it indexes what is new.
     fn search(&self, words: &str, limit: usize) -> StoreResult<Vec<Hit>>;
+    /// Empties the index, as a session is gone. The next search makes it again.
+    fn forget(&self) -> StoreResult<()>;
 }

@@ -26,6 +26,15 @@ pub type StoreResult<T> = Result<T, StoreError>;
 pub trait Store: Send + Sync {
     /// A new, empty session and its writer.
     fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)>;
+    /// A new session that shares the events of `from` through `at`, and goes on with `first`.
+    fn fork(&self, from: &SessionId, at: Seq, first: Vec<Body>) -> StoreResult<SessionId>;
+    /// Frees all that only this session needs. Its forks stay whole. An open one is refused.
+    fn delete(&self, id: &SessionId) -> StoreResult<()>;
+    /// Compresses a little of the sessions that have long been idle. False if none is left.
+    fn archive_some(&self) -> StoreResult<bool> {
+        Ok(false)
+    }
+    fn last_seq(&self, id: &SessionId) -> StoreResult<Seq>;
     /// A session's one writer. The lock goes with the value, or with the process.
     fn lock(&self, id: &SessionId) -> StoreResult<Arc<dyn Writer>>;
     /// The session that an id, a unique prefix of one, or `last` names.

@@ -15,7 +15,7 @@ mod usage;
 pub use repair::{Draft, close_calls, codes, failure, repair};
 pub use request::{Encoder, Extras, PLAIN_UNTIL, RequestBody, RequestCache, plain_until};
 pub use side::{clip, side_body, side_header, transcript};
-pub use state::{OpenCall, Queued, State};
+pub use state::{NO_PRESET, OpenCall, Queued, State};
 pub use surface::{Entry, Message, Surface, user_text};
 pub use title::{TITLE_KEY, Title};
 pub use tokens::{Scale, header_size};

@@ -86,7 +86,7 @@ pub fn repair(
             turn,
             TurnEnd {
                 reason: TurnReason::Interrupted,
-                message: None,
+                message: (turn < state.forked).then(|| FORKED.into()),
                 usage: total_text(&state.totals.turn).and(totals_text(&state.totals)),
                 totals: Some(state.totals),
             },
@@ -134,6 +134,7 @@ pub fn close_calls(
     drafts
 }
 
+const FORKED: &str = "The fork begins in the middle of this turn.";
 const NOT_STARTED: &str = "The agent stopped before this call began. It had no effect.";
 const UNKNOWN: &str = "The agent stopped while this call ran, so it may have had all, part or none \
     of its effect. Check what happened before you repeat it.";

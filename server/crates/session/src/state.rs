@@ -7,6 +7,9 @@ use belay_protocol::*;
 
 use crate::{Scale, Surface, Title, add_usage};
 
+/// What the user calls a session without a preset.
+pub const NO_PRESET: &str = "default";
+
 /// A message that waits in the inbox.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Queued {
@@ -31,6 +34,8 @@ pub struct OpenCall {
 pub struct State {
     pub last_seq: Seq,
     pub preset: Option<String>,
+    /// The latest `session/fork`, or 0.
+    pub forked: Seq,
     /// What `session/set` has overridden.
     pub settings: BTreeMap<String, String>,
     pub inbox: Vec<Queued>,
@@ -63,6 +68,15 @@ impl State {
         self.scale.apply(&event.body, self.surface.size());
         match &event.body {
             Body::SessionStart(start) => self.preset = start.preset.clone(),
+            Body::SessionFork(fork) => {
+                if let Some(preset) = &fork.preset {
+                    self.preset = (preset != NO_PRESET).then(|| preset.clone());
+                }
+                (self.forked, self.totals) = (event.seq, Totals::default());
+                // What a plugin has yet to tell the model starts no turn, and is still true.
+                self.inbox
+                    .retain(|it| it.kind == InboxKind::Inject && it.message.source.is_some());
+            }
             Body::SessionSet(set) => _ = self.settings.insert(set.key.clone(), set.value.clone()),
             Body::InboxAdd(InboxAdd { kind, message }) => {
                 self.inbox.push(Queued {

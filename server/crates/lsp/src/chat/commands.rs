@@ -5,7 +5,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use belay_protocol::{InboxKind, SessionRef, UserMessage, method};
-use belay_seams::submit;
+use belay_seams::{Show, submit};
 use serde_json::{Value, json};
 use tower_lsp_server::gen_lsp_types::*;
 use tower_lsp_server::jsonrpc::{Error, Result};
@@ -168,10 +168,14 @@ impl Front {
                             front.chat(&file).draft.settle(draft, sent.is_ok());
                         }
                         let switched = async {
-                            if let Some(id) = sent.map_err(failed)? {
-                                let agent = front.open_agent(&id).await?;
-                                front.show_session(&file, agent)?;
-                                front.reveal_chat(&file, false)?;
+                            match sent.map_err(failed)? {
+                                Some(Show::Session(id)) => {
+                                    let agent = front.open_agent(&id).await?;
+                                    front.show_session(&file, agent)?;
+                                    front.reveal_chat(&file, false)?;
+                                }
+                                Some(Show::Document(path)) => front.show_document(path),
+                                None => {}
                             }
                             Ok::<_, Error>(())
                         };

@@ -125,14 +125,7 @@ impl Open {
 
 async fn mount_preset(scope: &Scope, name: Option<&str>) -> AgentResult<()> {
     let Some(name) = name else { return Ok(()) };
-    let preset = scope.view().named::<Preset>(name).ok_or_else(|| {
-        let view = scope.view();
-        let known: Vec<_> = view.all::<Preset>().map(|preset| preset.name).collect();
-        AgentError::Setup(format!(
-            "there is no preset `{name}`; choose from: {}",
-            known.join(", ")
-        ))
-    })?;
+    let preset = Preset::named(&scope.view(), name)?;
     scope
         .apply(preset.plugins.clone(), preset.config.clone())?
         .await;

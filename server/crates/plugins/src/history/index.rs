@@ -42,7 +42,21 @@ impl History for Index {
         if sessions.is_empty() || words::query(words).is_empty() {
             return Ok(Vec::new());
         }
-        self.search_locked(&sessions, words, limit).map_err(|failure| match failure {
+        self.locked(|file| self.search_locked(file, &sessions, words, limit))
+    }
+
+    fn forget(&self) -> StoreResult<()> {
+        match self.dir.join(FILE).exists() {
+            true => self.locked(|file| Ok(file.set_len(0)?)),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Index {
+    /// Runs `work` on the index's file, while no other process uses it.
+    fn locked<T>(&self, work: impl FnOnce(&File) -> Result<T, Failure>) -> StoreResult<T> {
+        self.lock_and(work).map_err(|failure| match failure {
             Failure::Store(error) => error,
             other => StoreError::Failed(format!(
                 "cannot use the search index {}: {other}; check the disk's free space, or delete the file to have it made again",
@@ -50,15 +64,8 @@ impl History for Index {
             )),
         })
     }
-}
 
-impl Index {
-    fn search_locked(
-        &self,
-        sessions: &[SessionInfo],
-        words: &str,
-        limit: usize,
-    ) -> Result<Vec<Hit>, Failure> {
+    fn lock_and<T>(&self, work: impl FnOnce(&File) -> Result<T, Failure>) -> Result<T, Failure> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -74,23 +81,32 @@ impl Index {
         let lock = private("search.lock")?;
         lock.lock()?;
         let file = private(FILE)?;
-        let found =
-            self.update_and_find(sessions, words, limit)
-                .or_else(|failure| match &failure {
-                    Failure::Sql(error)
-                        if matches!(
-                            error.sqlite_error_code(),
-                            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-                        ) =>
-                    {
-                        file.set_len(0)?;
-                        self.update_and_find(sessions, words, limit)
-                    }
-                    _ => Err(failure),
-                });
+        let found = work(&file);
         // A child between `fork` and `exec` shares the descriptor, so closing it would not be enough.
         lock.unlock()?;
         found
+    }
+
+    fn search_locked(
+        &self,
+        file: &File,
+        sessions: &[SessionInfo],
+        words: &str,
+        limit: usize,
+    ) -> Result<Vec<Hit>, Failure> {
+        self.update_and_find(sessions, words, limit)
+            .or_else(|failure| match &failure {
+                Failure::Sql(error)
+                    if matches!(
+                        error.sqlite_error_code(),
+                        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+                    ) =>
+                {
+                    file.set_len(0)?;
+                    self.update_and_find(sessions, words, limit)
+                }
+                _ => Err(failure),
+            })
     }
 
     fn update_and_find(
@@ -103,7 +119,7 @@ impl Index {
         let update = sql.transaction()?;
         update.execute_batch(SCHEMA)?;
         for session in sessions {
-            self.update(&update, &session.id)?;
+            self.update(&update, session)?;
         }
         update.commit()?;
 
@@ -137,10 +153,11 @@ impl Index {
         Ok(hits)
     }
 
-    /// Adds the session's events since the last search.
-    fn update(&self, sql: &Connection, id: &SessionId) -> Result<(), Failure> {
-        sql.prepare_cached("INSERT OR IGNORE INTO sessions VALUES (NULL, ?, 0)")?
-            .execute([&id.0])?;
+    /// Adds the session's events since the last search. A fork's past is found in its base.
+    fn update(&self, sql: &Connection, session: &SessionInfo) -> Result<(), Failure> {
+        let id = &session.id;
+        sql.prepare_cached("INSERT OR IGNORE INTO sessions VALUES (NULL, ?, ?)")?
+            .execute(params![id.0, session.shared as i64])?;
         let mut select = sql.prepare_cached("SELECT key, indexed FROM sessions WHERE id = ?")?;
         let (key, indexed): (i64, i64) = select.query_row([&id.0], |row| row.try_into())?;
         let mut insert = sql.prepare_cached("INSERT INTO messages (rowid, text) VALUES (?, ?)")?;

@@ -71,6 +71,7 @@ impl<P: Plugin> Fold for Wish<P> {
             Body::PluginRecord(record) if record.plugin == P::ID => {
                 self.0 = record.value.as_str().map(Into::into);
             }
+            Body::SessionFork(_) => self.0 = None,
             Body::TurnEnd(end)
                 if matches!(end.reason, TurnReason::Cancelled | TurnReason::Interrupted) =>
             {

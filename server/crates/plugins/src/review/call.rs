@@ -1,9 +1,6 @@
 //! One call in full: the texts on both sides of its writes, and a document to open.
 
-use std::fs::DirBuilder;
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use belay_protocol::*;
 use belay_seams::{AgentResult, standing_writes};
@@ -99,25 +96,6 @@ impl Reviewer {
             }
             (None, _) => ("txt", call.output.clone()),
         };
-        let folder = self.workspace.state_dir().join("shown");
-        let path = folder.join(format!("{name}.{extension}"));
-        save(&folder, &path, &text)
-            .map_err(|error| invalid(format!("cannot write {}: {error}", path.display())))?;
-        Ok(path)
+        crate::shown::save(&self.workspace, &format!("{name}.{extension}"), &text)
     }
-}
-
-/// Leaves a file alone that has the text already, as an editor may have it open.
-fn save(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
-    if std::fs::read(path).is_ok_and(|known| known == text.as_bytes()) {
-        return Ok(());
-    }
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
 }

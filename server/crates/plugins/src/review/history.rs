@@ -31,7 +31,9 @@ enum Record {
 impl History {
     pub fn update(&mut self, store: &dyn Store, path: &str) -> StoreResult<()> {
         let listed = store.unreviewed(path)?;
-        if self.records.first().map(|(order, _)| *order) != listed.first().map(|it| it.order) {
+        // Records leave when they are settled, and when their session is deleted.
+        let last = listed.get(self.records.len().saturating_sub(1));
+        if self.records.last().map(|(order, _)| *order) != last.map(|it| it.order) {
             *self = Self::default();
         }
         let known = self.records.len();

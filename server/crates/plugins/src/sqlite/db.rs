@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
+use super::archive::{self, Unpacked};
 use super::rows::Packer;
+use super::space;
 
 pub const FILE: &str = "log.db";
 const FORMAT: i64 = 1;
@@ -21,7 +23,12 @@ const SCHEMA: &str = "
         id TEXT NOT NULL UNIQUE,
         title TEXT NOT NULL,
         created INTEGER NOT NULL,
-        updated INTEGER NOT NULL
+        updated INTEGER NOT NULL,
+        base INTEGER,
+        shared INTEGER NOT NULL DEFAULT 0,
+        size INTEGER NOT NULL DEFAULT 0,
+        sized INTEGER NOT NULL DEFAULT 0,
+        archived INTEGER NOT NULL DEFAULT 0
     );
     CREATE TABLE events (
         session INTEGER NOT NULL,
@@ -37,6 +44,7 @@ const SCHEMA: &str = "
 pub struct Db {
     pub sql: Connection,
     pub packer: Packer,
+    pub unpacked: Unpacked,
     /// SQLite syncs only around checkpoints here. Syncing its write-ahead log ourselves gives the
     /// durability of `synchronous = FULL` when it is needed, without holding up other sessions.
     pub wal: Arc<File>,
@@ -63,9 +71,12 @@ impl Db {
                 row.get(0)
             })? =>
             {
+                sql.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
                 sql.pragma_update(None, "journal_mode", "WAL")?;
                 sql.execute_batch(&format!(
-                    "BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"
+                    "BEGIN; {SCHEMA} {} {} PRAGMA user_version = {FORMAT}; COMMIT",
+                    archive::SCHEMA,
+                    space::SCHEMA
                 ))?;
             }
             FORMAT => {}
@@ -78,12 +89,14 @@ impl Db {
         sql.execute_batch(super::listing::SCHEMA)?;
         sql.execute_batch(super::unreviewed::SCHEMA)?;
         sql.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
+        sql.set_prepared_statement_cache_capacity(32);
         let wal = Arc::new(File::open(dir.join(format!("{FILE}-wal")))?);
         checkpoint_on_close(&sql, true)?;
         opening.unlock()?;
         Ok(Self {
             sql,
             packer: Packer::default(),
+            unpacked: Unpacked::default(),
             wal,
         })
     }
@@ -99,6 +112,10 @@ impl Db {
             )),
         }
     }
+}
+
+pub fn writing(sql: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
+    sql.transaction_with_behavior(TransactionBehavior::Immediate)
 }
 
 /// Closing copies the write-ahead log into the database. One that is refused or has failed is spared that.
@@ -135,6 +152,8 @@ pub enum Failure {
     Damaged(String),
     #[error("format {0}")]
     Newer(i64),
+    #[error("the session has been deleted")]
+    Deleted,
 }
 
 impl Failure {
@@ -149,6 +168,7 @@ impl Failure {
             _ => None,
         };
         match (self, code) {
+            (Self::Deleted, _) => self.to_string(),
             (Self::Newer(format), _) => format!(
                 "the log {file} has format {format}, and this belay reads format {FORMAT}; upgrade belay"
             ),

@@ -16,6 +16,7 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
         let touch = "UPDATE sessions SET updated = ?2, title = iif(?4 OR title = '', ?3, title) WHERE key = ?1";
         sql.prepare_cached(touch)?
             .execute(params![session, event.time as i64, text, set])?;
+        super::space::settle(sql, session)?;
     }
     let total = match &event.body {
         Body::TurnEnd(end) => end.totals.map(|totals| totals.session),
@@ -38,19 +39,24 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
 
 pub fn all(sql: &Connection) -> Result<Vec<SessionInfo>, Failure> {
     let mut select = sql.prepare(
-        "SELECT id, title, created, updated, total FROM sessions
-         LEFT JOIN totals ON session = key ORDER BY updated DESC, key DESC",
+        "SELECT id, title, created, updated, total, size, archived, shared,
+            iif(base IS NULL, NULL, (SELECT id FROM sessions b WHERE b.key = s.base))
+         FROM sessions s LEFT JOIN totals ON session = key ORDER BY updated DESC, key DESC",
     )?;
     let sessions = select.query_map([], |row| {
-        let time = |column| row.get::<_, i64>(column).map(|time| time as u64);
+        let number = |column| row.get::<_, i64>(column).map(|it| it as u64);
         let total = parse(row.get(4)?);
         Ok(SessionInfo {
             id: SessionId(row.get(0)?),
             title: row.get(1)?,
-            created: time(2)?,
-            updated: time(3)?,
+            created: number(2)?,
+            updated: number(3)?,
             usage: total_text(&total),
             total,
+            size: number(5)?,
+            archived: row.get(6)?,
+            shared: number(7)?,
+            base: row.get::<_, Option<_>>(8)?.map(SessionId),
         })
     })?;
     Ok(sessions.collect::<Result<_, _>>()?)

@@ -1,21 +1,26 @@
 //! The log store: one SQLite database for each workspace, opened on first use.
 
+mod archive;
 mod db;
+mod lineage;
 mod listing;
 mod rows;
+mod space;
 mod unreviewed;
+mod writer;
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, View, seams};
-use belay_protocol::{Event, Seq, SessionId, SessionInfo};
+use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
 use belay_seams::*;
 use parking_lot::Mutex;
-use rusqlite::{OptionalExtension, TransactionBehavior, params};
+use rusqlite::{OptionalExtension, params};
 
 use db::{Db, Failure};
+use writer::SessionWriter;
 
 pub struct SqliteStore;
 
@@ -26,9 +31,10 @@ impl Plugin for SqliteStore {
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
-        let dir = cx.need::<Workspace>()?.state_dir();
+        let workspace = cx.need::<Workspace>()?;
         let shared = Shared {
-            dir,
+            dir: workspace.state_dir(),
+            spill_dir: workspace.spill_dir(),
             clock: cx.need()?,
             db: Mutex::default(),
         };
@@ -41,11 +47,14 @@ impl Plugin for SqliteStore {
 
 /// Rows that one query reads. The connection is free for writers between two queries.
 const PAGE: usize = 256;
+/// A session is archived after this many milliseconds without use.
+const IDLE: u64 = 7 * 24 * 3600 * 1000;
 
 struct Log(Arc<Shared>);
 
 struct Shared {
     dir: PathBuf,
+    spill_dir: PathBuf,
     clock: Arc<dyn Clock>,
     db: Mutex<Option<Db>>,
 }
@@ -87,11 +96,34 @@ impl Shared {
         })?;
         key.ok_or_else(|| StoreError::UnknownSession(id.0.clone()))
     }
+
+    /// Removes a session's documents, and its long outputs but for those through event `kept`.
+    fn remove_files(&self, id: &SessionId, kept: Seq) {
+        let folders = [&self.spill_dir, &self.dir.join(crate::shown::FOLDER)];
+        for file in folders
+            .into_iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+        {
+            let name = file.file_name().to_string_lossy().into_owned();
+            if let Some(rest) = name.strip_prefix(&format!("{id}-")) {
+                let seq = rest.strip_suffix(".txt").and_then(|seq| seq.parse().ok());
+                if seq.is_none_or(|seq: Seq| seq > kept) {
+                    _ = fs::remove_file(file.path());
+                }
+            }
+        }
+    }
+}
+
+fn new_id() -> SessionId {
+    SessionId((0..12).map(|_| fastrand::digit(32)).collect())
 }
 
 impl Store for Log {
     fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)> {
-        let id = SessionId((0..12).map(|_| fastrand::digit(32)).collect());
+        let id = new_id();
         let now = self.0.clock.now() as i64;
         self.0.with(|db| {
             let insert =
@@ -100,6 +132,55 @@ impl Store for Log {
         })?;
         let writer = self.lock(&id)?;
         Ok((id, writer))
+    }
+
+    fn fork(&self, from: &SessionId, at: Seq, first: Vec<Body>) -> StoreResult<SessionId> {
+        let (id, from, time) = (new_id(), self.0.key(from)?, self.0.clock.now());
+        self.0.with(|db| {
+            let sql = db::writing(&mut db.sql)?;
+            let key = lineage::branch(&sql, &id, from, at, time)?;
+            for (body, seq) in first.into_iter().zip(at + 1..) {
+                let parent = None;
+                writer::append(
+                    &sql,
+                    &mut db.packer,
+                    key,
+                    &Event {
+                        seq,
+                        time,
+                        body,
+                        parent,
+                    },
+                )?;
+            }
+            space::settle(&sql, key)?;
+            Ok(sql.commit()?)
+        })?;
+        Ok(id)
+    }
+
+    fn delete(&self, id: &SessionId) -> StoreResult<()> {
+        // The lock's file stays, since another process may be about to lock it.
+        let (key, _lock) = (self.0.key(id)?, self.lock(id)?);
+        let kept = self.0.with(|db| lineage::delete(db, key))?;
+        self.0.remove_files(id, kept);
+        Ok(())
+    }
+
+    fn archive_some(&self) -> StoreResult<bool> {
+        let time = self.0.clock.now().saturating_sub(IDLE);
+        self.0.query(|db| archive::pack_one(db, time))
+    }
+
+    fn last_seq(&self, id: &SessionId) -> StoreResult<Seq> {
+        let key = self.0.key(id)?;
+        let select =
+            "SELECT max(sized, ifnull((SELECT max(seq) FROM events WHERE session = ?1), 0))
+            FROM sessions WHERE key = ?1";
+        let last: i64 = self
+            .0
+            .with(|db| Ok(db.sql.query_row(select, [key], |row| row.get(0))?))?;
+        Ok(last as Seq)
     }
 
     fn lock(&self, id: &SessionId) -> StoreResult<Arc<dyn Writer>> {
@@ -150,15 +231,14 @@ impl Store for Log {
         let key = self.0.key(id)?;
         let mut unpacker = rows::Unpacker::default();
         loop {
-            let page = self.0.with(|db| rows::page(&db.sql, key, after, PAGE))?;
-            let last_page = page.len() < PAGE;
+            let (page, more) = self.0.with(|db| lineage::page(db, key, after, PAGE))?;
             for row in page {
                 after += 1;
                 if !each(unpacker.event(row, after).map_err(|e| self.0.explain(e))?) {
                     return Ok(());
                 }
             }
-            if last_page {
+            if !more {
                 return Ok(());
             }
         }
@@ -169,7 +249,7 @@ impl Store for Log {
         let Some(after) = seq.checked_sub(1) else {
             return Ok(None);
         };
-        let row = self.0.with(|db| rows::page(&db.sql, key, after, 1))?.pop();
+        let row = self.0.with(|db| lineage::page(db, key, after, 1))?.0.pop();
         let event = row.map(|row| rows::Unpacker::default().event(row, seq));
         event.transpose().map_err(|e| self.0.explain(e))
     }
@@ -187,9 +267,13 @@ impl Store for Log {
     }
 
     fn put_blob(&self, bytes: &[u8]) -> StoreResult<String> {
-        self.0
-            .with(|db| db.packer.blob(&db.sql, bytes))
-            .map(|(_, hash)| hash.to_hex().to_string())
+        self.0.with(|db| {
+            let sql = db::writing(&mut db.sql)?;
+            let (blob, hash) = db.packer.blob(&sql, bytes)?;
+            space::pin(&sql, blob)?;
+            sql.commit()?;
+            Ok(hash.to_hex().to_string())
+        })
     }
 
     fn blob(&self, hash: &str) -> StoreResult<Option<Vec<u8>>> {
@@ -208,7 +292,7 @@ impl Store for Log {
         self.0.with(|db| db.check())?;
         let (sessions, mut events) = (self.list()?, 0);
         for session in &sessions {
-            self.scan(&session.id, 0, &mut |_| {
+            self.scan(&session.id, session.shared, &mut |_| {
                 events += 1;
                 true
             })?;
@@ -227,39 +311,5 @@ impl Checkup for Log {
             Ok(text) => Health::Ok.because(text),
             Err(error) => Health::Broken.because(error),
         }
-    }
-}
-
-struct SessionWriter {
-    shared: Arc<Shared>,
-    key: i64,
-    lock: File,
-}
-
-impl Writer for SessionWriter {
-    fn commit(&self, events: &[Arc<Event>]) -> StoreResult<()> {
-        self.shared.with(|db| {
-            let transaction = db
-                .sql
-                .transaction_with_behavior(TransactionBehavior::Immediate)?;
-            for event in events {
-                db.packer.insert(&transaction, self.key, event)?;
-                unreviewed::note(&transaction, self.key, event)?;
-                listing::note(&transaction, self.key, event)?;
-            }
-            Ok(transaction.commit()?)
-        })
-    }
-
-    fn sync(&self) -> StoreResult<()> {
-        let wal = self.shared.with(|db| Ok(db.wal.clone()))?;
-        wal.sync_data().map_err(|error| self.shared.explain(error))
-    }
-}
-
-impl Drop for SessionWriter {
-    /// A child between `fork` and `exec` shares the descriptor, so closing it would not be enough.
-    fn drop(&mut self) {
-        let _ = self.lock.unlock();
     }
 }

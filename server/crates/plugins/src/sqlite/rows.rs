@@ -4,6 +4,8 @@
 //! hash. Of a large tool result only the text goes there, so that the same output of two calls is
 //! kept once.
 
+use std::ops::RangeInclusive;
+
 use belay_protocol::{Body, Event, Seq, ToolResult};
 use rusqlite::{Connection, OptionalExtension, params};
 use zstd::bulk::{Compressor, Decompressor};
@@ -18,7 +20,11 @@ pub struct Packer(Option<Compressor<'static>>);
 
 impl Packer {
     pub fn insert(&mut self, sql: &Connection, session: i64, event: &Event) -> Result<(), Failure> {
-        let json = |body: &Body| serde_json::to_string(body).map_err(std::io::Error::from);
+        let json = |body: &Body| {
+            let json = serde_json::to_string(body).map_err(std::io::Error::from)?;
+            super::space::note_names(sql, session, event.seq as i64, &json)?;
+            Ok::<_, Failure>(json)
+        };
         let (body, blob) = match &event.body {
             Body::ToolResult(ToolResult {
                 call_id,
@@ -55,7 +61,7 @@ impl Packer {
         Ok(())
     }
 
-    /// Stores `bytes` unless they are there already, and returns their row and hash.
+    /// Stores `bytes` unless they are there already, and returns their row and hash. It needs a transaction.
     pub fn blob(&mut self, sql: &Connection, bytes: &[u8]) -> Result<(i64, blake3::Hash), Failure> {
         let hash = blake3::hash(bytes);
         let mut find = sql.prepare_cached("SELECT id FROM blobs WHERE hash = ?")?;
@@ -70,41 +76,32 @@ impl Packer {
             None => self.0.insert(Compressor::new(1)?),
         };
         compressor.set_parameter(CParameter::ChecksumFlag(true))?;
-        // Outside a transaction another process may have stored the same bytes meanwhile.
-        let mut insert =
-            sql.prepare_cached("INSERT OR IGNORE INTO blobs (hash, data) VALUES (?, ?)")?;
+        let mut insert = sql.prepare_cached("INSERT INTO blobs (hash, data) VALUES (?, ?)")?;
         insert.execute(params![hash.as_bytes(), compressor.compress(bytes)?])?;
         Ok((sql.last_insert_rowid(), hash))
     }
 }
 
-pub struct Row {
-    seq: i64,
-    time: i64,
-    parent: Option<i64>,
-    body: Option<String>,
-    blob: Option<i64>,
-    packed: Option<Vec<u8>>,
-}
+/// The columns `seq`, `time`, `parent`, `body` and `blob`.
+pub type Record = (i64, i64, Option<i64>, Option<String>, Option<i64>);
 
-pub fn page(sql: &Connection, session: i64, after: Seq, limit: usize) -> Result<Vec<Row>, Failure> {
+/// A record, and the data of its blob.
+pub struct Row(pub Record, pub Option<Vec<u8>>);
+
+pub fn page(
+    sql: &Connection,
+    session: i64,
+    seqs: RangeInclusive<i64>,
+    limit: usize,
+) -> Result<Vec<Row>, Failure> {
     let mut select = sql.prepare_cached(
         "SELECT seq, time, parent, body, blob, data FROM events LEFT JOIN blobs ON blobs.id = blob
-         WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?",
+         WHERE session = ? AND seq BETWEEN ? AND ? ORDER BY seq",
     )?;
-    let after = i64::try_from(after).unwrap_or(i64::MAX);
-    let rows = select.query_map(params![session, after, limit as i64], |row| {
-        let (seq, time, parent, body, blob, packed) = row.try_into()?;
-        Ok(Row {
-            seq,
-            time,
-            parent,
-            body,
-            blob,
-            packed,
-        })
+    let rows = select.query_map([session, *seqs.start(), *seqs.end()], |row| {
+        Ok(Row(row.try_into()?, row.get(5)?))
     })?;
-    Ok(rows.collect::<Result<_, _>>()?)
+    Ok(rows.take(limit).collect::<Result<_, _>>()?)
 }
 
 pub fn blob(sql: &Connection, hash: blake3::Hash) -> Result<Option<Vec<u8>>, Failure> {
@@ -126,15 +123,16 @@ impl Unpacker {
     /// The event in `row`, which must be number `seq`.
     pub fn event(&mut self, row: Row, seq: Seq) -> Result<Event, Failure> {
         let damaged = |why| Failure::Damaged(format!("event {seq}: {why}"));
-        if row.seq as Seq != seq || row.blob.is_some() != row.packed.is_some() {
+        let Row((number, time, parent, body, blob), packed) = row;
+        if number as Seq != seq || blob.is_some() != packed.is_some() {
             return Err(damaged("it is missing".into()));
         }
-        let body = self.body(row.body, row.packed).map_err(damaged)?;
+        let body = self.body(body, packed).map_err(damaged)?;
         Ok(Event {
             seq,
-            time: row.time as u64,
+            time: time as u64,
             body,
-            parent: row.parent.map(|parent| parent as Seq),
+            parent: parent.map(|parent| parent as Seq),
         })
     }
 
@@ -152,7 +150,7 @@ impl Unpacker {
         Ok(body)
     }
 
-    fn bytes(&mut self, packed: &[u8]) -> Result<Vec<u8>, String> {
+    pub fn bytes(&mut self, packed: &[u8]) -> Result<Vec<u8>, String> {
         let size = get_frame_content_size(packed)
             .ok()
             .flatten()

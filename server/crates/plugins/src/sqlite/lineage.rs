@@ -1,0 +1,106 @@
+//! How forks share a past. A session's first `shared` events are read from its `base`, which holds
+//! the last of them itself. When a base is deleted, the fork that shares the most inherits them.
+
+use belay_protocol::{Seq, SessionId};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::db::{Db, Failure};
+use super::rows::{self, Row};
+use super::{archive, space};
+
+fn base_of(sql: &Connection, session: i64) -> Result<(i64, i64), Failure> {
+    let mut select =
+        sql.prepare_cached("SELECT ifnull(base, 0), shared FROM sessions WHERE key = ?")?;
+    let found = select.query_row([session], |row| row.try_into());
+    found.optional()?.ok_or(Failure::Deleted)
+}
+
+/// The session that holds event `seq` of `session`, and for an ancestor the last event it lends.
+fn holder(sql: &Connection, mut session: i64, seq: i64) -> Result<(i64, Option<i64>), Failure> {
+    let mut end = None;
+    loop {
+        match base_of(sql, session)? {
+            (base, shared) if seq <= shared => (session, end) = (base, Some(shared)),
+            _ => return Ok((session, end)),
+        }
+    }
+}
+
+/// Up to `limit` rows after `after`, wherever they lie, and whether more may follow.
+pub fn page(
+    db: &mut Db,
+    session: i64,
+    after: Seq,
+    limit: usize,
+) -> Result<(Vec<Row>, bool), Failure> {
+    let Ok(next) = i64::try_from(after.saturating_add(1)) else {
+        return Ok((Vec::new(), false));
+    };
+    // One view of the tables, as another process may be packing or deleting.
+    let sql = db.sql.transaction()?;
+    let (session, lent) = holder(&sql, session, next)?;
+    let pack = archive::next(&sql, session, next)?;
+    let mut end = lent.unwrap_or(i64::MAX);
+    let rows = match pack {
+        Some(pack) if pack.first <= next => db.unpacked.rows(&sql, pack, next..=end, limit)?,
+        later => {
+            end = later.map_or(end, |pack| end.min(pack.first - 1));
+            rows::page(&sql, session, next..=end, limit)?
+        }
+    };
+    let more = rows.len() == limit || lent.is_some() || pack.is_some();
+    match rows.is_empty() && more {
+        true => Err(Failure::Damaged(format!("event {next}: it is missing"))),
+        false => Ok((rows, more)),
+    }
+}
+
+/// Adds the session `id`, which shares the events of `from` through `at`, and returns its key.
+pub fn branch(
+    sql: &Connection,
+    id: &SessionId,
+    from: i64,
+    at: Seq,
+    now: u64,
+) -> Result<i64, Failure> {
+    let (base, _) = holder(sql, from, at as i64)?;
+    sql.execute(
+        "INSERT INTO sessions (id, title, created, updated, base, shared, sized)
+         SELECT ?1, title, ?2, ?2, ?3, ?4, ?4 FROM sessions WHERE key = ?5",
+        params![id.0, now as i64, base, at as i64, from],
+    )?;
+    Ok(sql.last_insert_rowid())
+}
+
+/// Removes a session, and returns the last of its events that a fork still has, or 0.
+pub fn delete(db: &mut Db, session: i64) -> Result<Seq, Failure> {
+    let sql = super::db::writing(&mut db.sql)?;
+    space::settle(&sql, session)?;
+    let heir = "SELECT key, shared FROM sessions WHERE base = ? ORDER BY shared DESC LIMIT 1";
+    let heir: Option<(i64, i64)> = sql
+        .query_row(heir, [session], |row| row.try_into())
+        .optional()?;
+    if let Some((heir, at)) = heir {
+        space::settle(&sql, heir)?;
+        archive::cut(&sql, session, at)?;
+        for statement in [
+            "UPDATE events SET session = ?2 WHERE session = ?1 AND seq <= ?3",
+            "UPDATE packs SET session = ?2 WHERE session = ?1 AND last <= ?3",
+            "UPDATE OR REPLACE uses SET session = ?2 WHERE session = ?1 AND seq <= ?3",
+            "UPDATE sessions SET base = ?2 WHERE base = ?1 AND shared <= ?3",
+            "UPDATE sessions SET (base, shared) = (SELECT base, shared FROM sessions WHERE key = ?1),
+             archived = 0 WHERE key = ?2 AND shared = ?3",
+        ] {
+            sql.execute(statement, [session, heir, at])?;
+        }
+        space::measure(&sql, heir)?;
+    }
+    for table in ["events", "packs", "totals", "unreviewed"] {
+        sql.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session])?;
+    }
+    space::release(&sql, session)?;
+    sql.execute("DELETE FROM sessions WHERE key = ?", [session])?;
+    sql.commit()?;
+    space::shrink(&db.sql)?;
+    Ok(heir.map_or(0, |(_, at)| at as Seq))
+}
