@@ -30,7 +30,7 @@ fn lines(text: &str) -> Vec<Value> {
 }
 
 /// Two turns, of which each writes a file.
-fn two_turns(world: &World) -> String {
+pub fn two_turns(world: &World) -> String {
     say(
         world,
         &["First."],
@@ -165,7 +165,12 @@ fn the_commands_go_back_in_what_the_user_chose() {
         ("fork", "after step 2: Zebra.", true, false),
         ("rewind", "conversation only, before: Second.", true, false),
         ("rewind", "files only, before: Second.", false, true),
-        ("rewind", "conversation and files, before: Second.", true, true),
+        (
+            "rewind",
+            "conversation and files, before: Second.",
+            true,
+            true,
+        ),
     ] {
         let world = World::new();
         let id = two_turns(&world);
@@ -201,4 +206,18 @@ fn a_steps_request_opens_as_a_document() {
         parse(world.read(uri.strip_prefix("file://").unwrap())),
         parse(world.run(&["request", &id, "--step", "3"]).ok())
     );
+}
+
+#[test]
+fn an_exported_fork_has_its_whole_past_and_only_its_own_cost() {
+    let world = World::new();
+    let new = fork(&world, &[&two_turns(&world)]);
+    world.run(&["export", &new, "-o", "fork.jsonl"]).ok();
+    world.run(&["import", "fork.jsonl"]).ok();
+    let all = sessions(&world);
+    let copy = all
+        .iter()
+        .find(|it| it["shared"] == 0 && it["total"]["requests"] == 0);
+    let copy = copy.unwrap()["id"].as_str().unwrap();
+    assert_eq!(world.events_of(copy), world.events_of(&new));
 }

@@ -1,5 +1,6 @@
 //! The plugin in a real Neovim, driven by keys and read from the screen.
 
+mod back;
 mod faults;
 mod install;
 

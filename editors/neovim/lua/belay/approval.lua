@@ -142,6 +142,30 @@ local function show_files(view, files)
   vim.api.nvim_set_current_win(first)
 end
 
+---The text is copied, since a file that is edited has its modelines read.
+---@param view belay.Shown
+---@param name string
+---@param title string
+---@param uri string
+local function show_text(view, name, title, uri)
+  local file = assert(io.open(vim.uri_to_fname(uri), "rb"))
+  local content = file:read("*a")
+  file:close()
+  vim.cmd("tab sbuffer " .. buffer(view, name, content))
+  vim.wo[0][0].winbar = bar(view, title)
+end
+
+-- Neovim's own handler would use the current window, which in the chat keeps its buffer.
+server.handlers["window/showDocument"] = function(params)
+  close()
+  vim.cmd.stopinsert()
+  local name = vim.fs.basename(vim.uri_to_fname(params.uri))
+  shown = { session = session.id or "", bufs = {}, origin = vim.api.nvim_get_current_win() }
+  show_text(shown, name, name, params.uri)
+  vim.bo.filetype = vim.filetype.match({ filename = name }) or ""
+  return { success = true }
+end
+
 ---Shows a call in full: its diff, or else its output or command.
 ---@param seq integer Of a call or an approval.
 ---@param asked? belay.Event
@@ -164,13 +188,8 @@ function M.show(seq, asked)
       end)
     end
     server.request("agent/document", call, function(document)
-      -- Copied, since a file that is edited has its modelines read.
-      local file = assert(io.open(vim.uri_to_fname(document.uri), "rb"))
-      local content = file:read("*a")
-      file:close()
       open(function(view)
-        vim.cmd("tab sbuffer " .. buffer(view, "call/" .. seq, content))
-        vim.wo[0][0].winbar = bar(view, asked and asked.data.tool or "output")
+        show_text(view, "call/" .. seq, asked and asked.data.tool or "output", document.uri)
       end)
     end)
   end)

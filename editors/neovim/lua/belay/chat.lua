@@ -134,6 +134,30 @@ function transcript_keys.drop()
   end
 end
 
+---What to send, with the message's `seq`, and how to call it.
+local WAYS_BACK = {
+  { "/fork %d", "Fork" },
+  { "/rewind %d:files", "Rewind the files" },
+  { "/rewind %d:both", "Rewind the conversation and the files" },
+}
+
+function transcript_keys.back()
+  local _, block = under_cursor()
+  if not block or block.kind ~= "user" then
+    return messages.flash("put the cursor on one of your messages")
+  end
+  vim.ui.select(WAYS_BACK, {
+    prompt = "Go back to before this message",
+    format_item = function(way)
+      return way[2]
+    end,
+  }, function(way)
+    if way then
+      session.send("agent/followUp", way[1]:format(block.seq))
+    end
+  end)
+end
+
 function transcript_keys.diff()
   local _, block = under_cursor()
   if block and block.kind == "call" then

@@ -25,6 +25,7 @@ local defaults = {
     always = "gA",
     reject = "gr",
     drop = "dd",
+    back = "gb",
     close = "q",
     help = "g?",
   },

@@ -1,4 +1,4 @@
-// The pickers for session, model and mode. Each shows the choices of a slash command.
+// The pickers for sessions, settings and places to go back to. Each shows the choices of a slash command.
 
 import * as vscode from "vscode";
 import type { Server } from "./server";
@@ -12,8 +12,8 @@ async function choose(server: Server, session: Session, name: string, other?: st
   const command = commands.find((it) => it.name === name);
   if (!command) throw new Error(`This configuration has no /${name} command.`);
   const items = command.choices.map(({ value, detail, current }): Item => {
-    // A session's id says less than its title.
-    const [main, aside] = name === "sessions" ? [detail, value] : [value, detail];
+    // A session's id or an event's number says less than its description.
+    const [main, aside] = ["sessions", "fork", "rewind"].includes(name) ? [detail, value] : [value, detail];
     return {
       value,
       label: label(main),

@@ -82,6 +82,8 @@ export class Completion {
     }
     const choices = this.commands.find((it) => it.name === name)?.choices ?? [];
     const matching = choices.filter((it) => it.value.startsWith(argument));
+    // Or Enter after `/request 1` would pick step 19.
+    matching.sort((a, b) => Number(b.value === argument) - Number(a.value === argument));
     this.offer(matching.map((it) => ({ label: it.value, detail: it.detail, insert: it.value })));
   }
 

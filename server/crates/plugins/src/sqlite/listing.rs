@@ -20,6 +20,7 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
     }
     let total = match &event.body {
         Body::TurnEnd(end) => end.totals.map(|totals| totals.session),
+        Body::SessionFork(_) => Some(Total::default()),
         // No turn's end need follow, as after `/compact`.
         Body::SideAnswer(side) if side.usage.is_some() => {
             let select = "SELECT total FROM totals WHERE session = ?";
