@@ -1,10 +1,11 @@
 // Bundles the extension into dist/, and the scripts that drive it into out/.
 // `--package [--binary FILE --target PLATFORM]` also writes belay.vsix.
 
-import { copyFileSync, mkdirSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import process from "node:process";
 import { parseArgs } from "node:util";
 import { build } from "esbuild";
+import { notices } from "./notices.mjs";
 
 const { values } = parseArgs({
   options: { package: { type: "boolean" }, binary: { type: "string" }, target: { type: "string" } },
@@ -20,23 +21,18 @@ const bundles = await Promise.all([
   }),
 ]);
 await build({
-  entryPoints: ["test/flow.ts", "test/measure.ts", "test/screenshots.ts"],
+  entryPoints: [
+    "test/flow.ts",
+    "test/measure.ts",
+    "test/page-measure.ts",
+    "test/page-pictures.ts",
+    "test/screenshots.ts",
+  ],
   bundle: true,
   platform: "node",
   packages: "external",
   outdir: "out",
 });
-
-/** The licences of the packages that went into the bundles. */
-function notices() {
-  const inputs = bundles.flatMap((bundle) => Object.keys(bundle.metafile?.inputs ?? {}));
-  const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));
-  return [...folders].sort().flatMap((folder) =>
-    readdirSync(folder)
-      .filter((name) => /^licen[cs]e/i.test(name))
-      .map((name) => `${folder.replace(/.*node_modules\//, "")}\n\n${readFileSync(`${folder}/${name}`, "utf8")}`),
-  );
-}
 
 if (values.package) {
   rmSync("dist/bin", { recursive: true, force: true });
@@ -45,7 +41,7 @@ if (values.package) {
     copyFileSync(values.binary, "dist/bin/belay");
   }
   copyFileSync("../../LICENSE", "LICENSE");
-  writeFileSync("dist/NOTICES.txt", notices().join("\n\n"));
+  writeFileSync("dist/NOTICES.txt", notices(bundles));
   const { createVSIX } = await import("@vscode/vsce");
   await createVSIX({
     packagePath: "belay.vsix",

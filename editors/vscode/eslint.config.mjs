@@ -13,7 +13,7 @@ export default [
     rules: { "@typescript-eslint/no-floating-promises": "error" },
   },
   {
-    files: ["**/src/transcript/**", "**/src/panel/**"],
+    files: ["**/src/transcript/**", "**/src/panel/**", "**/src/page/**"],
     rules: { "no-restricted-imports": ["error", { patterns: ["vscode*", "node:*", "../host/*"] }] },
   },
 ];

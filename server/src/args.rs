@@ -209,6 +209,9 @@ pub struct Revert {
 #[derive(clap::Args)]
 pub struct Export {
     pub session: String,
+    /// Write a page to read in a browser, which cannot be imported
+    #[arg(long)]
+    pub html: bool,
     /// The file to write
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,

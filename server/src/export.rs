@@ -13,13 +13,18 @@ use crate::args;
 use crate::exit::usage;
 
 pub fn export(view: &View, args: &args::Export) -> Result<ExitCode> {
-    let mut export = stored(view, &args.session)?;
+    let id = view.get::<dyn Store>()?.resolve(&args.session)?;
+    let mut export = stored(view, &id.0)?;
     let redactor = view.get::<dyn Redactor>().map_err(|_| {
         usage("keys cannot be masked while the plugin `credentials` is disabled; enable it")
     })?;
     let withheld = export.mask(&*redactor);
     let mut bytes = Vec::new();
-    export.write(&mut bytes)?;
+    if args.html {
+        bytes = crate::page::render(&id, export)?.into_bytes();
+    } else {
+        export.write(&mut bytes)?;
+    }
     if bytes.len() as u64 > MAX_BYTES {
         bail!(
             "the session takes {} MiB, and an export may have {}; export a fork of its start",

@@ -9,6 +9,7 @@ mod exit;
 mod export;
 mod inspect;
 mod models;
+mod page;
 mod profile;
 mod render;
 mod revert;

@@ -20,6 +20,7 @@ mod layers;
 mod limits;
 mod neovim;
 mod neovim_plugin;
+mod page;
 mod permissions;
 mod protocol;
 mod providers;

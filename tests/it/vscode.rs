@@ -7,13 +7,13 @@ use serde_json::json;
 
 use crate::support::{Gate, Model, Reply, World, repository, tool};
 
-const MARKUP: &str = "**Looking** <img src=x onerror=\"alert(1)\"> <script>alert(2)</script> \
+pub const MARKUP: &str = "**Looking** <img src=x onerror=\"alert(1)\"> <script>alert(2)</script> \
     ![a picture](https://example.invalid/a.png) [run](command:workbench.action.quit) \
     [script](javascript:alert(3)) [outside](../home/private.txt)";
 
 /// With no deadline of its own: each wait in the script has one, and the script ends what it started.
 #[track_caller]
-fn run(command: &mut Command) {
+pub fn run(command: &mut Command) {
     let output = command.output().unwrap();
     assert!(
         output.status.success(),
@@ -23,10 +23,9 @@ fn run(command: &mut Command) {
     );
 }
 
-/// The tools' folder, and the extension's with a fresh package in it.
-fn packaged() -> Option<(PathBuf, PathBuf)> {
+/// The extension's folder, if its packages and Chromium are installed.
+pub fn extension() -> Option<PathBuf> {
     let extension = repository().join("editors/vscode");
-    let tools = tool("editors")?.parent()?.to_owned();
     tool(extension.join("node_modules").to_str()?)?;
     let mut folders = std::env::split_paths(&std::env::var_os("PATH")?).collect::<Vec<_>>();
     folders.retain(|folder| folder.join("chromium").exists());
@@ -35,6 +34,13 @@ fn packaged() -> Option<(PathBuf, PathBuf)> {
             .first()
             .map_or("chromium", |found| found.to_str().unwrap()),
     )?;
+    Some(extension)
+}
+
+/// The tools' folder, and the extension's with a fresh package in it.
+fn packaged() -> Option<(PathBuf, PathBuf)> {
+    let extension = extension()?;
+    let tools = tool("editors")?.parent()?.to_owned();
     run(Command::new("npm")
         .args(["run", "package"])
         .current_dir(&extension));

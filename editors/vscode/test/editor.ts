@@ -1,12 +1,13 @@
 // Starts code-server with the packaged extension in a private profile, and opens it in Chromium.
 
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { type FrameLocator, type Locator, type Page, chromium } from "playwright-core";
+import { promisify } from "node:util";
+import { type Browser, type FrameLocator, type Locator, type Page, chromium } from "playwright-core";
 
 /** It only turns a hang into a failure. */
 const PATIENCE_MS = 60_000;
@@ -108,6 +109,20 @@ export function scratch(): string {
   return folder;
 }
 
+/** Runs belay's command line in a workspace, with a new data folder and the model at `url`. */
+export function command(cwd: string, url: string): (...args: string[]) => Promise<unknown> {
+  const env = { ...process.env, BELAY_HOME: scratch(), BELAY_BASE_URL: url, BELAY_MODEL: "scripted" };
+  return (...args) => promisify(execFile)(BINARY, args, { cwd, env, maxBuffer: 1 << 28 });
+}
+
+export function launch(): Promise<Browser> {
+  return chromium.launch({
+    executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
+    // No name resolves, so the browser reaches nothing but loopback.
+    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+  });
+}
+
 export async function withEditor(options: Options, drive: (editor: Editor) => Promise<void>): Promise<void> {
   const profile = scratch();
   write(join(profile, "data/User/settings.json"), JSON.stringify({ ...SETTINGS, ...options.settings }));
@@ -132,11 +147,7 @@ export async function withEditor(options: Options, drive: (editor: Editor) => Pr
     void once(server, "exit").then(() => reject(new Error("code-server ended")));
   });
 
-  const browser = await chromium.launch({
-    executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-    // No name resolves, so the browser reaches nothing but this server.
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-  });
+  const browser = await launch();
   const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, deviceScaleFactor: options.scale ?? 1 });
   page.setDefaultTimeout(PATIENCE_MS);
   try {

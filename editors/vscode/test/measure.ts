@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { BINARY, type Editor, main, scratch, withEditor, write } from "./editor";
 import { call, serve } from "./model";
+import { report } from "./report";
 
 const STEPS = 2000;
 const OPENINGS = 7;
@@ -28,12 +29,6 @@ async function* reply(number: number): AsyncIterable<Record<string, unknown>> {
       yield { content: sent % 60 ? "word " : "\n\n**Next** " };
     rate = (sent * 1000) / (Date.now() - start);
   }
-}
-
-function report(what: string, times: number[]): void {
-  const sorted = times.toSorted((a, b) => a - b);
-  const at = (share: number) => sorted[Math.floor((sorted.length - 1) * share)]?.toFixed(0);
-  console.log(`${what}: median ${at(0.5)} ms, 95th percentile ${at(0.95)} ms, worst ${at(1)} ms, of ${times.length}`);
 }
 
 /** From Enter on `/sessions ID` until the frame that shows the session's end has been drawn. */

@@ -16,20 +16,22 @@ const OUTPUT_PLACE = /(?<![\w./:-])([\w./-]{1,200}\.[a-z]\w*):(\d+)/gi;
 const LINE_KINDS: Record<string, string> = { "+": "added", "-": "removed", "@": "gap" };
 
 /** Spells out characters that could hide or reorder a part of what the user is to judge. */
-function visible(text: string): string {
+export function visible(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`);
 }
 
-function diff(text: string): HTMLElement {
+export function diff(text: string, limit = DIFF_LINES): HTMLElement {
   const lines = text
     .replace(/^--- .*\n\+\+\+ .*\n/, "")
     .replace(/\n$/, "")
     .split("\n");
   const rows = lines
-    .slice(0, DIFF_LINES)
+    .slice(0, limit)
     .map((line) => el("span", LINE_KINDS[line.charAt(0)] ?? "", visible(line.replace(/\r$/, "")) || " "));
-  if (lines.length > DIFF_LINES) rows.push(el("span", "gap", `${lines.length - DIFF_LINES} more lines`));
-  return el("pre", "diff", el("code", "", ...rows));
+  if (lines.length > limit) rows.push(el("span", "gap", `${lines.length - limit} more lines`));
+  const code = el("code", "");
+  for (const row of rows) code.append(row);
+  return el("pre", "diff", code);
 }
 
 function output(text: string): HTMLElement {
