@@ -1,5 +1,7 @@
 //! `belay revert`, judged by the files that it leaves.
 
+mod shell;
+
 use serde_json::{Value, json};
 
 use crate::support::editor::edit;
@@ -67,6 +69,31 @@ fn an_overlap_is_named_and_the_rest_goes_back() {
 }
 
 #[test]
+fn a_step_a_turn_or_all_after_an_event_goes_back() {
+    let world = edited(TEXT);
+    let first = world
+        .events()
+        .into_iter()
+        .find(|it| it.body.kind() == "tool/result");
+    world.turn(
+        &["--resume", "last"],
+        [Reply::call("edit", edit("five", "FIVE"))],
+    );
+    let seq = first.unwrap().seq.to_string();
+    for (options, text) in [
+        (["--step", "2"], "one\nTWO\nthree\nfour\nFIVE\n"),
+        (["--turn", "1"], "one\ntwo\nthree\nfour\nFIVE\n"),
+        (["--to", &seq], TEXT),
+    ] {
+        revert(&world, &options).ok();
+        assert_eq!(world.read("a.txt"), text);
+    }
+    for option in ["--step", "--turn", "--to"] {
+        assert!(revert(&world, &[option, "999"]).fails(2).contains("has no"));
+    }
+}
+
+#[test]
 fn the_users_files_stay_and_so_does_all_outside_or_in_git() {
     let world = World::new();
     world.write(".git/HEAD", "ref: refs/heads/main\n");
@@ -94,4 +121,19 @@ fn the_users_files_stay_and_so_does_all_outside_or_in_git() {
             "{path}: {error}"
         );
     }
+}
+
+#[test]
+fn a_fork_changes_no_file_until_it_is_reverted() {
+    let world = edited(TEXT);
+    let first = world
+        .events()
+        .into_iter()
+        .find(|it| it.body.kind() == "step/end");
+    let fork = world
+        .run(&["fork", "last", "--at", &first.unwrap().seq.to_string()])
+        .ok();
+    assert_eq!(world.read("a.txt"), "one\nTWO\nthree\nFOUR\nfive\n");
+    world.run(&["revert", fork.trim()]).ok();
+    assert_eq!(world.read("a.txt"), "one\ntwo\nthree\nFOUR\nfive\n");
 }

@@ -287,3 +287,15 @@ fn findings_last_until_the_next_run_or_a_change() {
     editor.call("edit", edit("four", "4"));
     marked(&mut editor, "bad", &[]);
 }
+
+#[test]
+fn marks_return_when_a_buffer_that_holds_the_revert_is_discarded() {
+    let scene = Scene::new();
+    let mut editor = scene.with_file(TEXT, json!({}));
+    change(&scene, &mut editor, "two", "TWO");
+    editor.type_after("four", " unsaved");
+    assert_eq!(act(&mut editor, 1, "Revert this hunk"), None);
+    marked(&mut editor, "Agent", &[]);
+    editor.set_text(&scene.world.read("a.txt"));
+    marked(&mut editor, "Agent", &[1]);
+}

@@ -41,6 +41,7 @@ mod retry;
 mod review;
 mod sandbox;
 mod shown;
+mod shell_changes;
 mod sqlite;
 mod titles;
 mod tools;
@@ -98,6 +99,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         local_fs::LocalFs.into(),
         changes::LoggedChanges.into(),
         review::ReviewPlugin.into(),
+        shell_changes::ShellChanges.into(),
         diagnostics::DiagnosticsPlugin.into(),
         file_tools::FileTools.into(),
         search_tools::SearchTools.into(),

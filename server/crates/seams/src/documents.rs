@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use ropey::Rope;
@@ -25,6 +26,10 @@ pub trait Documents: Send + Sync {
     fn closed(&self, path: &Path);
     /// Whether the disk has a change that the buffer lacks. Cheap enough for every keystroke.
     fn stale(&self, path: &Path) -> Option<Stale>;
+    /// When the editor last saved a file, and the hash that the file then had.
+    fn last_save(&self, path: &Path) -> Option<(Instant, Option<String>)>;
+    /// Whether the file is open, and its buffer holds just what the disk does.
+    fn in_step(&self, path: &Path) -> bool;
     /// Brings the disk's change into the buffer, with conflict markers where the two overlap.
     /// It waits for [`Self::changed`], so a front runs it aside.
     async fn merge(&self, path: &Path) -> FsResult<()>;

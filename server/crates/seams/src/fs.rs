@@ -49,6 +49,8 @@ pub trait FileSystem: Send + Sync {
 /// Resolved files and folders that searches leave out. The service is optional.
 pub trait SecretPaths: Send + Sync {
     fn paths(&self, session: &Session) -> Vec<PathBuf>;
+    /// Those that belay never copies of its own accord, even in a mode that lets the agent read them.
+    fn in_any_mode(&self, session: &Session) -> Vec<PathBuf>;
 }
 
 /// Changing these can make git or belay run code outside the sandbox.

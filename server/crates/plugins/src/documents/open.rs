@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use belay_seams::*;
 use parking_lot::Mutex;
@@ -24,6 +25,8 @@ pub struct Buffers {
     read: ReadFile,
     kept: Kept,
     open: Mutex<HashMap<PathBuf, Entry>>,
+    /// Outlasts the buffer, as a file may be saved and closed at once.
+    saves: Mutex<HashMap<PathBuf, (Instant, Option<String>)>>,
     pub(super) left: Left,
     pub(super) editor: OnceLock<Arc<dyn Editor>>,
     pub(super) detached: CancellationToken,
@@ -62,6 +65,7 @@ impl Buffers {
             read,
             kept: Kept(folder),
             open: Mutex::default(),
+            saves: Mutex::default(),
             left: Left::default(),
             editor: OnceLock::new(),
             detached: CancellationToken::new(),
@@ -149,7 +153,11 @@ impl Documents for Buffers {
     }
 
     fn saved(&self, path: &Path) {
-        self.with(path, Look::Sure, Buffer::saved);
+        let saved = self.with(path, Look::Sure, |buffer| {
+            buffer.saved();
+            (path.into(), (Instant::now(), buffer.now.disk.hash.clone()))
+        });
+        self.saves.lock().extend(saved);
         self.left.check(path);
         self.reports.send_replace(());
     }
@@ -162,6 +170,15 @@ impl Documents for Buffers {
 
     fn stale(&self, path: &Path) -> Option<Stale> {
         self.with(path, Look::Quick, |buffer| buffer.stale())?
+    }
+
+    fn last_save(&self, path: &Path) -> Option<(Instant, Option<String>)> {
+        self.saves.lock().get(path).cloned()
+    }
+
+    fn in_step(&self, path: &Path) -> bool {
+        let in_step = |buffer: &mut Buffer| !buffer.now.is_unsaved() && !buffer.now.is_stale();
+        self.with(path, Look::Sure, in_step) == Some(true)
     }
 
     async fn merge(&self, path: &Path) -> FsResult<()> {

@@ -213,7 +213,11 @@ impl SecretPaths for Policy {
     fn paths(&self, session: &Session) -> Vec<PathBuf> {
         match self.mode(session) {
             Mode::Full => Vec::new(),
-            _ => [&self.places(session).secret[..], &[PROCESSES.into()]].concat(),
+            _ => self.in_any_mode(session),
         }
+    }
+
+    fn in_any_mode(&self, session: &Session) -> Vec<PathBuf> {
+        [&self.places(session).secret[..], &[PROCESSES.into()]].concat()
     }
 }

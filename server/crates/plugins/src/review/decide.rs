@@ -145,8 +145,11 @@ false => overlap(&name, hunk),
         };
         let mode = mode.filter(|_| change.before.is_none());
         let note = self.restore(author.session(), None, change, mode).await?;
+        let lasting = note.is_none();
         let text = self.report(&name, &ledger.hunks, reason, note);
-        for (agent, hunks) in makers {
+        for (agent, mut hunks) in makers {
+            // A buffer may yet be discarded. Left undecided, the hunks show whenever their text does.
+            hunks.retain(|_| lasting);
             let (path, reason) = (path.to_string_lossy().into(), reason.clone());
             agent.session().stage(Body::from(ReviewRevert {
                 path,

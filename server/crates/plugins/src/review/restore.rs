@@ -26,7 +26,9 @@ impl Reviewer {
         let Some(below) = folders.find_map(|folder| path.strip_prefix(folder).ok()) else {
             return Err(invalid("it is outside the workspace, so it was left"));
         };
-        let secret = view.get::<dyn SecretPaths>().map(|it| it.paths(session));
+        let secret = view
+            .get::<dyn SecretPaths>()
+            .map(|it| it.in_any_mode(session));
         if below.iter().any(is_protected_name)
             || forbids(&places.protected, path)
             || forbids(&secret.unwrap_or_default(), path)
@@ -45,7 +47,8 @@ impl Reviewer {
         }
     }
 
-    /// Makes the change, and then gives the file `mode`. Returns a note for the model.
+    /// Makes the change, and then gives the file `mode`. Returns a note for the model, which
+    /// there is if the change may be only in a buffer.
     pub(super) async fn restore(
         &self,
         session: &Arc<Session>,

@@ -1,7 +1,7 @@
 //! Takes back a stretch of one session. It reads that session's log rather than the index of marks,
 //! so kept hunks and a fork's inherited past count too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,6 +19,14 @@ use crate::text::is_binary;
 
 /// One file's writes, in order.
 type Writes = Vec<(FsWrite, Arc<Origin>)>;
+
+/// The parts that earlier reverts took back, by [`within_session`].
+type Reverted = Arc<HashSet<String>>;
+
+/// A part's id without its session, which differs for the same event in a fork.
+fn within_session(id: &str) -> &str {
+    id.split_once(':').map_or(id, |(_, rest)| rest)
+}
 
 /// What to make of one file.
 struct Plan {
@@ -41,7 +49,8 @@ impl Rewind for Reviewer {
         let agent = self.scope.view().get::<dyn Agents>()?.open(id).await?;
         let (session, undo) = (agent.session(), stretch == Stretch::LastRevert);
         let (store, id) = (self.store.clone(), id.clone());
-        let mut files = Vec::from_iter(aside(move || collect(&*store, &id, stretch)).await??);
+        let (files, reverted) = aside(move || collect(&*store, &id, stretch)).await??;
+        let mut files = Vec::from_iter(files);
         // A new file may stand where an old one needs a folder.
         files.sort_by_key(|(_, writes)| writes[0].0.before.is_some());
 
@@ -51,7 +60,9 @@ impl Rewind for Reviewer {
             let one = async {
                 self.check_place(session, &session.view(), path.as_ref())
                     .await?;
-                let (plan, mode) = self.plan(path.as_ref(), writes, confirmed).await?;
+                let (plan, mode) = self
+                    .plan(path.as_ref(), writes, reverted.clone(), confirmed)
+                    .await?;
                 decided.left.extend(plan.left);
                 if plan.change.before == plan.change.after && mode.is_none() {
                     return Ok(());
@@ -69,6 +80,7 @@ impl Rewind for Reviewer {
                     .await?;
                 if !undo {
                     let (path, hunks, reason) = (path.clone(), plan.hunks, reason.clone());
+                    let hunks = if note.is_none() { hunks } else { Vec::new() };
                     session.append(ReviewRevert {
                         path,
                         hunks,
@@ -115,6 +127,7 @@ impl Reviewer {
         &self,
         path: &Path,
         writes: Writes,
+        reverted: Reverted,
         confirmed: bool,
     ) -> AgentResult<(Plan, Option<u32>)> {
         let (name, file) = (self.workspace.display(path), self.read(path).await?);
@@ -141,7 +154,7 @@ impl Reviewer {
             after: file,
         };
         let (store, shown) = (self.store.clone(), name.clone());
-        let mut plan = aside(move || merge(&*store, &shown, change, writes)).await??;
+        let mut plan = aside(move || merge(&*store, &shown, change, writes, &reverted)).await??;
         let Change { before, after, .. } = &plan.change;
         if doubtful.first().is_some_and(|(it, _)| {
             it.before != after.as_deref().map(hash)
@@ -160,7 +173,13 @@ impl Reviewer {
 }
 
 /// Takes `writes` out of the file that `change` holds on both sides. It blocks.
-fn merge(store: &dyn Store, name: &str, change: Change, mut writes: Writes) -> StoreResult<Plan> {
+fn merge(
+    store: &dyn Store,
+    name: &str,
+    change: Change,
+    mut writes: Writes,
+    reverted: &Reverted,
+) -> StoreResult<Plan> {
     let mut plan = Plan {
         change,
         hunks: Vec::new(),
@@ -182,7 +201,9 @@ fn merge(store: &dyn Store, name: &str, change: Change, mut writes: Writes) -> S
     for (write, origin) in &writes {
         let (before, after) = (text(&write.before)?, text(&write.after)?);
         lost.extend(ledger.overrun(before.as_deref()));
-        ledger.write(origin, before.as_deref(), after.as_deref(), |_| true);
+        ledger.write(origin, before.as_deref(), after.as_deref(), |id| {
+            !reverted.contains(within_session(id))
+        });
     }
     let original = version(store, first.before.as_ref())?;
     let decoded = file.map(decode);
@@ -220,23 +241,26 @@ fn collect(
     store: &dyn Store,
     session: &SessionId,
     stretch: Stretch,
-) -> AgentResult<BTreeMap<String, Writes>> {
+) -> AgentResult<(BTreeMap<String, Writes>, Reverted)> {
     let mut writes = Vec::<(Seq, Option<Seq>, FsWrite)>::new();
-    let (mut last, mut step, mut turn, mut reverts) = (0, 0, 0, 0);
+    let (mut last, mut step, mut turn) = (0, 0, 0);
+    let (mut reverted, mut last_revert, mut undo) = (Vec::new(), None, None);
     store.scan(session, 0, &mut |event| {
         last = event.seq;
         match event.body {
             Body::StepStart(_) => step += 1,
             Body::TurnStart(start) => turn = start.turn,
-            Body::PluginRecord(it)
-                if it.plugin == ReviewPlugin::ID
-                    && it.value["undo"] == false
-                    && stretch == Stretch::LastRevert =>
-            {
-                reverts += 1;
-                writes.clear();
+            Body::PluginRecord(it) if it.plugin == ReviewPlugin::ID && it.value["undo"] == true => {
+                undo = Some(event.seq);
+                reverted.truncate(last_revert.unwrap_or_default());
             }
-            Body::FsWrite(write) => {
+            Body::PluginRecord(it) if it.plugin == ReviewPlugin::ID => {
+                last_revert = Some(reverted.len());
+                writes.retain(|_| stretch != Stretch::LastRevert);
+            }
+            Body::ReviewRevert(revert) => reverted.extend(revert.hunks),
+            // An undo only brings back writes that the log has already.
+            Body::FsWrite(write) if undo.is_none() || event.parent != undo => {
                 let agents = event.parent.is_some();
                 let wanted = match stretch {
                     Stretch::After(seq) => agents && event.seq > seq,
@@ -258,7 +282,7 @@ fn collect(
         Stretch::Turn(number) if !(1..=turn).contains(&number) => {
             format!("turn {number}; it has {turn}")
         }
-        Stretch::LastRevert if reverts == 0 => "revert to undo".into(),
+        Stretch::LastRevert if last_revert.is_none() => "revert to undo".into(),
         _ => String::new(),
     };
     if !lacking.is_empty() {
@@ -288,5 +312,6 @@ fn collect(
             }
         }
     }
-    Ok(files)
+    let reverted = reverted.into_iter().map(|id| within_session(&id).into());
+    Ok((files, Arc::new(reverted.collect())))
 }

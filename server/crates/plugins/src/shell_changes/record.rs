@@ -1,0 +1,130 @@
+//! Decides whose each change in a command's window is, and logs those that may be the command's.
+//!
+//! No watcher says who wrote a file, so this goes by what the editor and the log say, and by time.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use belay_protocol::{Body, FsWrite};
+use belay_seams::*;
+
+use super::copies::{Copies, Version, changed_at};
+use super::{Fallible, Tracker, Window, notice};
+
+/// The most files of one command that are logged.
+const MAX_CHANGES: usize = 20_000;
+/// How far the times of files may lag behind the clock.
+const TICK: Duration = Duration::from_millis(20);
+
+pub fn record(
+    cx: &CallContext,
+    tracker: &Tracker,
+    window: &Window,
+    copies: &mut Copies,
+) -> Fallible<()> {
+    if window.changes.len() > MAX_CHANGES {
+        return Err(format!("it changed more than {MAX_CHANGES} files").into());
+    }
+    let store = cx.get::<dyn Store>()?;
+    let documents = cx.view.get::<dyn Documents>().ok();
+    let elapsed = window.start.elapsed().unwrap_or_default();
+    let began = Instant::now().checked_sub(elapsed);
+    let sure = Duration::from_millis(tracker.config.sure_ms.into());
+    let (mut writes, mut unkept) = (Vec::new(), Vec::new());
+    for (path, [old, new]) in &window.changes {
+        let mut read = |side: &Option<Version>| match side {
+            Some(version) => copies.read(version).map(Some),
+            None => Some(None),
+        };
+        let (Some(before), Some(after)) = (read(old), read(new)) else {
+            unkept.push(path);
+            continue;
+        };
+        let [mode_before, mode_after] = [old, new].map(|side| side.as_ref().map(|it| it.mode));
+        if before == after && mode_before == mode_after {
+            continue;
+        }
+        let now = after.as_deref().map(hash);
+        let saved = documents.as_ref().and_then(|it| it.last_save(path));
+        let saved = saved
+            .filter(|(at, _)| Some(*at) >= began)
+            .map(|(_, hash)| hash);
+        let others = [saved, logged_meanwhile(cx, &*store, path, window.start)?];
+        if others.iter().flatten().any(|left| *left == now) {
+            continue;
+        }
+        let late = || {
+            let nearest = path.ancestors().find_map(|it| it.symlink_metadata().ok());
+            nearest.is_none_or(|it| changed_at(&it) > window.start + sure)
+        };
+        let doubtful = window.shared
+            || others.iter().any(Option::is_some)
+            // The report of a save may still be on its way.
+            || before != after && documents.as_ref().is_some_and(|it| it.in_step(path))
+            || elapsed > sure && late();
+        let mut write = Change {
+            path: path.clone(),
+            before,
+            after,
+        }
+        .stored(&*store)?;
+        if mode_before != mode_after {
+            (write.mode_before, write.mode_after) = (mode_before, mode_after);
+        }
+        writes.push(FsWrite { doubtful, ..write });
+    }
+    copies.rest();
+
+    // An old file that comes from where nothing is tracked may be the user's only copy.
+    let sources: HashSet<_> = writes.iter().filter_map(|it| it.before.clone()).collect();
+    for mut write in writes {
+        if let (None, Some(after)) = (&write.before, &write.after)
+            && !sources.contains(after)
+        {
+            let born = Path::new(&write.path)
+                .symlink_metadata()
+                .and_then(|it| it.created().or(it.modified()));
+            write.doubtful |= born.is_ok_and(|born| born + TICK < window.start);
+        }
+        cx.session.stage(Draft::under(cx.seq, write));
+    }
+    if let Some(first) = unkept.first() {
+        let name = tracker.workspace.display(first);
+        let more = match unkept.len() - 1 {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let limit = tracker.config.max_file_kb;
+        notice(
+            cx,
+            format!(
+                "The change to {name}{more} cannot be reverted: belay keeps only readable, regular files of up to {limit} KB."
+            ),
+        );
+    }
+    Ok(())
+}
+
+/// The hash that another call or a revert, in any session, has left the file with since `start`.
+fn logged_meanwhile(
+    cx: &CallContext,
+    store: &dyn Store,
+    path: &Path,
+    start: SystemTime,
+) -> Fallible<Option<Option<String>>> {
+    let start = start.duration_since(UNIX_EPOCH)?.as_millis() as u64;
+    for record in store.unreviewed(&path.to_string_lossy())?.iter().rev() {
+        let earlier = record.session == *cx.session.id() && record.seq < cx.seq;
+        let event = store.event(&record.session, record.seq)?;
+        match event
+            .filter(|it| !earlier && it.time >= start)
+            .map(|it| it.body)
+        {
+            Some(Body::FsWrite(write)) => return Ok(Some(write.after)),
+            Some(_) => {}
+            None => break,
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,84 @@
+//! Which paths may have changed. inotify queues an event before the write returns, so once a command
+//! has ended the queue has all that it did. No other system promises that, so they have no watcher.
+
+#[cfg(target_os = "linux")]
+pub use linux::Watcher;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::collections::{BTreeSet, HashMap};
+    use std::ffi::OsStr;
+    use std::mem::MaybeUninit;
+    use std::os::fd::OwnedFd;
+    use std::os::unix::ffi::OsStrExt;
+    use std::path::{Path, PathBuf};
+
+    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags as On};
+    use rustix::io::Errno;
+
+    pub struct Watcher {
+        queue: OwnedFd,
+        folders: HashMap<i32, PathBuf>,
+    }
+
+    impl Watcher {
+        pub fn new() -> Option<Self> {
+            let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+            Some(Self {
+                queue,
+                folders: HashMap::new(),
+            })
+        }
+
+        /// False if the system allows no more watches.
+        pub fn watch(&mut self, folder: &Path) -> bool {
+            let events =
+                On::CREATE | On::DELETE | On::MOVE | On::MODIFY | On::CLOSE_WRITE | On::ATTRIB;
+            let how = On::ONLYDIR | On::DONT_FOLLOW | On::EXCL_UNLINK;
+            let added = inotify::add_watch(&self.queue, folder, events | how);
+            let added = added.map(|id| self.folders.insert(id, folder.into()));
+            !matches!(added, Err(Errno::NOSPC | Errno::NOMEM))
+        }
+
+        /// `None` if events were lost.
+        pub fn drain(&mut self) -> Option<BTreeSet<PathBuf>> {
+            let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+            let mut reader = inotify::Reader::new(&self.queue, &mut buffer);
+            let (mut paths, mut whole) = (BTreeSet::new(), true);
+            // A process in the background may keep the queue from ever running dry.
+            for _ in 0..1 << 17 {
+                let event = match reader.next() {
+                    Ok(event) => event,
+                    Err(error) => return (whole && error == Errno::AGAIN).then_some(paths),
+                };
+                whole &= !event.events().contains(ReadFlags::QUEUE_OVERFLOW);
+                if event.events().contains(ReadFlags::IGNORED) {
+                    self.folders.remove(&event.wd());
+                } else if let (Some(folder), Some(name)) =
+                    (self.folders.get(&event.wd()), event.file_name())
+                {
+                    paths.insert(folder.join(OsStr::from_bytes(name.to_bytes())));
+                }
+            }
+            None
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub enum Watcher {}
+
+#[cfg(not(target_os = "linux"))]
+impl Watcher {
+    pub fn new() -> Option<Self> {
+        None
+    }
+
+    pub fn watch(&mut self, _: &std::path::Path) -> bool {
+        match *self {}
+    }
+
+    pub fn drain(&mut self) -> Option<std::collections::BTreeSet<std::path::PathBuf>> {
+        match *self {}
+    }
+}
