@@ -33,6 +33,8 @@ main(async () => {
   for (let round = 0; round < OPENINGS; round++) {
     // A context of its own, so that nothing is cached.
     const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+    // Chromium is busy for a while with a new window, whatever page it gets.
+    await page.waitForTimeout(1000);
     await page.goto(pathToFileURL(file).href);
     const times = await page.evaluate(async () => {
       const drawn = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
