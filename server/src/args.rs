@@ -127,6 +127,8 @@ pub enum Command {
     Revert(Revert),
     /// Write a session to one self-contained file, with known keys masked
     Export(Export),
+    /// Run today's loop and policies on a recorded session, and show the first difference
+    Replay(Replay),
     /// Add an exported session to this workspace, and print its new id
     Import { file: PathBuf },
     /// List the known models, with their limits and prices; contacts no server
@@ -215,6 +217,22 @@ pub struct Export {
     /// The file to write
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// A session, an export, or a folder of exports named *.jsonl
+    #[arg(value_name = "SESSION|FILE|FOLDER")]
+    pub target: String,
+    /// Send each request to today's model too, and compare the calls that it makes
+    #[arg(long)]
+    pub live_model: bool,
+    /// Run each call in a scratch copy of the workspace too, and compare its result
+    #[arg(long)]
+    pub live_tools: bool,
+    /// Print JSON lines
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(clap::Args)]

@@ -12,6 +12,7 @@ mod models;
 mod page;
 mod profile;
 mod render;
+mod replay;
 mod revert;
 mod rules;
 mod run;
@@ -99,6 +100,7 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Export(args) => with_tree(options, headless, async |scope| {
             export::export(&scope.view(), &args)
         }),
+        Command::Replay(args) => block_on(replay::replay(args, options)),
         Command::Import { file } => with_tree(options, headless, async |scope| {
             export::import(&scope.view(), &file)
         }),

@@ -43,6 +43,7 @@ impl Profile {
             _ => None,
         };
         plugins.push(DocumentsPlugin(buffers).into());
+        plugins.push(belay_plugins::replay::Recorder.into());
         plugins
     }
 }

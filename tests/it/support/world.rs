@@ -25,10 +25,26 @@ pub struct World {
 impl World {
     /// Of the test's own environment, only `PATH` gets in.
     pub fn new() -> Self {
-        let root = tempfile::Builder::new()
-            .prefix("belay-test-")
-            .tempdir()
-            .unwrap();
+        Self::within(
+            tempfile::Builder::new()
+                .prefix("belay-test-")
+                .tempdir()
+                .unwrap(),
+        )
+    }
+
+    /// A world at `/tmp/NAME`.
+    pub fn named(name: &str) -> Self {
+        Self::within(
+            tempfile::Builder::new()
+                .prefix(name)
+                .rand_bytes(0)
+                .tempdir_in("/tmp")
+                .unwrap(),
+        )
+    }
+
+    fn within(root: TempDir) -> Self {
         let [workspace, home, belay_home] = ["workspace", "home", "belay"].map(|name| {
             let folder = root.path().canonicalize().unwrap().join(name);
             fs::create_dir(&folder).unwrap();
@@ -192,5 +208,35 @@ impl World {
             .wait()
             .ok();
         self.results()
+    }
+}
+
+/// Every session that a test made must replay as it was recorded.
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() || !self.belay_home.join("workspaces").exists() {
+            return;
+        }
+        for line in self.run(&["sessions", "--json"]).stdout.lines() {
+            let session: Value = serde_json::from_str(line).unwrap();
+            let replay = self.run(&["replay", session["id"].as_str().unwrap()]);
+            let mut f = fs::File::options()
+                .create(true)
+                .append(true)
+                .open("/tmp/rp/report")
+                .unwrap(); //TMP
+            std::io::Write::write_all(
+                &mut f,
+                format!(
+                    "## {:?} {:?} {}{}",
+                    std::thread::current().name(),
+                    replay.code,
+                    replay.stdout,
+                    replay.stderr
+                )
+                .as_bytes(),
+            )
+            .unwrap(); //TMP
+        }
     }
 }

@@ -170,7 +170,7 @@ impl Config {
     }
 
     /// A plugin's own keys, as nested objects.
-    pub(crate) fn table(&self, plugin: &str) -> Value {
+    pub fn table(&self, plugin: &str) -> Value {
         let mut table = Value::Object(Map::new());
         for (path, (value, _)) in self.0.iter().filter(|(path, _)| path[0] == plugin) {
             if path[1..] != ["enabled"] {

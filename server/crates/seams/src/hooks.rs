@@ -165,7 +165,7 @@ pub async fn retry_after(
         if let Ok(Some((delay, reason))) = caught(hook.value.retry(cx, error, attempts)).await {
             cx.session
                 .append(decision(&hook, Some(failed), HookAction::Retry, &reason))?;
-            return Ok(Some(delay));
+            return Ok(Some(cx.view.get::<dyn crate::Clock>()?.lasts(delay)));
         }
     }
     Ok(None)

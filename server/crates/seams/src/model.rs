@@ -65,7 +65,7 @@ pub struct Request<'a> {
 }
 
 /// What is known of a model. Sizes are in tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ModelInfo {
     pub context_window: Option<u64>,
     /// The most that one answer can take.

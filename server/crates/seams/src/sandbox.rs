@@ -1,5 +1,6 @@
 //! What commands may touch, and what enforces it.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -23,11 +24,13 @@ pub struct Confinement {
 pub trait Confiner: Send + Sync {
     /// `None` lets them do whatever the user can.
     fn confinement(&self, session: &Session) -> Option<Confinement>;
+    /// The links that it followed to find those places, and where they led.
+    fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf>;
 }
 
 pub trait Sandbox: Send + Sync {
     /// What is really in force. The first call probes, which blocks for some milliseconds.
-    fn status(&self) -> &SandboxStatus;
+    fn status(&self) -> SandboxStatus;
     /// How to hold belay's `binary` to `confinement`. An error if that cannot be done.
     fn enclose(&self, confinement: &Confinement, binary: &Path) -> std::io::Result<Enclosure>;
 }

@@ -2,7 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use belay_kernel::{Scope, View};
 use belay_protocol::{Event, Seq, SessionId};
@@ -28,6 +28,14 @@ impl FoldSpec {
     }
 }
 
+/// A recording that a session is held to. It alone says which events enter the log.
+pub trait Tape: Send + Sync {
+    /// The input that came before the next event.
+    fn due(&self) -> Vec<Arc<Event>>;
+    /// The place of a draft, and the events to log for it.
+    fn play(&self, draft: Draft) -> (Seq, Vec<Arc<Event>>);
+}
+
 /// Committed events, in order. It closes when the session does, or when its log fails.
 pub type Events = mpsc::UnboundedReceiver<Arc<Event>>;
 
@@ -39,6 +47,7 @@ pub struct Session {
     clock: Arc<dyn Clock>,
     loaded: Seq,
     log: Mutex<Log>,
+    tape: OnceLock<Arc<dyn Tape>>,
     locals: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -56,6 +65,11 @@ impl Log {
     fn apply(&mut self, event: &Arc<Event>) {
         self.state.apply(event);
         self.folds.values_mut().for_each(|fold| fold.apply(event));
+    }
+
+    fn stage(&mut self, event: Arc<Event>) {
+        self.apply(&event);
+        self.staged.push(event);
     }
 
     fn fail(&mut self, error: StoreError) -> StoreError {
@@ -94,6 +108,7 @@ impl Session {
             clock,
             loaded: log.state.last_seq,
             log: Mutex::new(log),
+            tape: OnceLock::new(),
             locals: Mutex::default(),
         })
     }
@@ -105,6 +120,11 @@ impl Session {
     /// The last `seq` that the log had when it was opened, before any repair.
     pub fn loaded(&self) -> Seq {
         self.loaded
+    }
+
+    /// Holds the session to a recording from here on.
+    pub fn play(&self, tape: Arc<dyn Tape>) {
+        self.tape.get_or_init(|| tape);
     }
 
     pub fn scope(&self) -> &Scope {
@@ -173,6 +193,16 @@ impl Session {
     ) -> Seq {
         let redactor = self.view().get::<dyn Redactor>().ok();
         let mut log = self.log.lock();
+        if let Some(tape) = self.tape.get() {
+            tape.due().into_iter().for_each(|event| log.stage(event));
+            let mut last = log.state.last_seq;
+            for draft in decide(&log.state) {
+                let (seq, events) = tape.play(draft);
+                events.into_iter().for_each(|event| log.stage(event));
+                last = seq;
+            }
+            return last;
+        }
         for Draft { mut body, parent } in decide(&log.state) {
             if let Some(redactor) = &redactor {
                 redactor.redact(&mut body);
@@ -183,8 +213,7 @@ impl Session {
                 body,
                 parent,
             });
-            log.apply(&event);
-            log.staged.push(event);
+            log.stage(event);
         }
         log.state.last_seq
     }

@@ -1,8 +1,9 @@
 //! The facts that a tree is built on: its folders and the clock.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-seam!(Workspace => "workspace", dyn Clock => "clock");
+seam!(Workspace => "workspace", dyn Clock => "clock", dyn Host => "host");
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -42,4 +43,16 @@ impl Workspace {
 pub trait Clock: Send + Sync {
     /// Milliseconds since the Unix epoch.
     fn now(&self) -> u64;
+    /// How long a wait between two attempts really takes.
+    fn lasts(&self, wait: Duration) -> Duration {
+        wait
+    }
+}
+
+/// The machine, where it is not the one that belay runs on. The service is optional.
+pub trait Host: Send + Sync {
+    fn os(&self) -> &str;
+    fn home(&self) -> Option<PathBuf>;
+    /// The path with its links followed.
+    fn real(&self, path: &Path) -> PathBuf;
 }

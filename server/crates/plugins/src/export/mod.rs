@@ -1,5 +1,6 @@
 //! A session as one self-contained value: taken from a store, masked, and put into another.
 
+mod copy;
 mod file;
 pub mod quarantine;
 

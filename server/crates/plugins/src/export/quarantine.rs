@@ -38,15 +38,14 @@ pub(super) fn admit(body: &mut Body, from: &Path, to: &Path, whole: impl Fn(&Bod
 }
 
 /// The same file in the new workspace, if it is an ordinary one there and no link leads to it.
-fn moved(path: &Path, from: &Path, to: &Path) -> Option<String> {
+pub(super) fn moved(path: &Path, from: &Path, to: &Path) -> Option<String> {
     let mut moved = to.to_owned();
     for part in path.strip_prefix(from).ok()?.components() {
         let Component::Normal(name) = part else {
             return None;
         };
         moved.push(name);
-        let protected = [".git", ".belay"].map(|it| name.eq_ignore_ascii_case(it));
-        if protected.contains(&true) || moved.is_symlink() {
+        if belay_seams::is_protected_name(name) || moved.is_symlink() {
             return None;
         }
     }

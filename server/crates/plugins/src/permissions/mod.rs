@@ -44,7 +44,7 @@ impl Plugin for Permissions {
         let workspace = cx.need::<Workspace>()?;
         let stored = Arc::new(StoredRules(workspace.state_dir().join("rules.txt")));
         let default = config.mode;
-        let policy = Arc::new(Policy::new(config, workspace, stored.clone()));
+        let policy = Arc::new(Policy::new(config, workspace));
         cx.on::<dyn PreExecute>(Order::NORMAL, policy.clone());
         cx.on::<dyn Guard>(Order::NORMAL, policy.clone());
         cx.provide::<dyn Confiner>(policy.clone());

@@ -1,8 +1,10 @@
 //! Which paths are writable, protected and secret, with their links resolved.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use belay_seams::{Confinement, PROTECTED, Workspace, forbids, is_protected_name};
+use belay_seams::{Confinement, Host, PROTECTED, Workspace, forbids, is_protected_name};
 
 use super::Config;
 
@@ -35,8 +37,26 @@ const CREDENTIAL_STORES: &[&str] = &[
 /// What belay keeps in its own folders.
 const OWN: [&str; 4] = ["config.toml", "credentials.toml", "trusted", "workspaces"];
 
-pub fn resolve(config: &Config, workspace: &Workspace) -> Confinement {
-    let (root, home) = (&workspace.root, std::env::home_dir());
+pub struct Places {
+    pub confinement: Confinement,
+    /// Long output is kept here, among belay's own data, for the model to read.
+    pub spilled: PathBuf,
+    pub links: BTreeMap<PathBuf, PathBuf>,
+}
+
+pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) -> Places {
+    let (root, home) = (
+        &workspace.root,
+        host.map_or_else(std::env::home_dir, Host::home),
+    );
+    let links = RefCell::new(BTreeMap::new());
+    let real = |path: &Path| {
+        let target = host.map_or_else(|| real(path), |host| host.real(path));
+        if target != path {
+            links.borrow_mut().insert(path.to_owned(), target.clone());
+        }
+        target
+    };
     let configured = |text: &String| match (Path::new(text).strip_prefix("~"), &home) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => root.join(text),
@@ -51,24 +71,31 @@ pub fn resolve(config: &Config, workspace: &Workspace) -> Confinement {
             false => vec![folder.clone()],
         });
     // The user's file may be a link into a folder of dotfiles.
-    let linked = OWN
-        .map(|name| workspace.config_dir.join(name))
-        .into_iter()
-        .filter(|file| file.is_symlink());
-    Confinement {
-        writable: all_real(config.writable.iter().map(configured).chain([root.clone()])),
-        protected: all_real(PROTECTED.iter().map(|name| root.join(name))),
+    let linked = OWN.map(|name| workspace.config_dir.join(name));
+    let confinement = Confinement {
+        writable: all_real(
+            real,
+            config.writable.iter().map(configured).chain([root.clone()]),
+        ),
+        protected: all_real(real, PROTECTED.iter().map(|name| root.join(name))),
         secret: all_real(
+            real,
             stores
                 .chain(own)
                 .chain(linked)
                 .chain(config.secret.iter().map(configured)),
         ),
+    };
+    let spilled = real(&workspace.spill_dir());
+    Places {
+        confinement,
+        spilled,
+        links: links.take(),
     }
 }
 
 /// Sorted, and without those that lie inside another.
-fn all_real(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+fn all_real(real: impl Fn(&Path) -> PathBuf, paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut paths: Vec<_> = paths.map(|path| real(&path)).collect();
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -76,7 +103,7 @@ fn all_real(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
 }
 
 /// The path with the links in its existing part followed.
-pub fn real(path: &Path) -> PathBuf {
+fn real(path: &Path) -> PathBuf {
     path.canonicalize()
         .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
             (Some(parent), Some(name)) => real(parent).join(name),

@@ -1,5 +1,6 @@
 //! Judges what a call would touch, and tells the sandbox the same.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::mode::Mode;
 use super::rule::{self, Rule};
-use super::stored::{SessionRules, StoredRules};
+use super::stored::SessionRules;
 use super::{Config, command, places};
 
 /// belay's own environment and memory are there. A sandbox hides them in its own way.
@@ -17,30 +18,25 @@ const PROCESSES: &str = "/proc";
 pub struct Policy {
     config: Config,
     workspace: Arc<Workspace>,
-    stored: Arc<StoredRules>,
 }
 
 /// The places of one turn. Resolving them anew for each call would cost more than most calls do.
 #[derive(Default)]
-struct TurnPlaces(Mutex<Option<(u64, Arc<Confinement>)>>);
+struct TurnPlaces(Mutex<Option<(u64, Arc<places::Places>)>>);
 
 /// Why one access needs the user, and the rules that would spare them the question.
 struct Question(String, Vec<Rule>);
 
 impl Policy {
-    pub fn new(config: Config, workspace: Arc<Workspace>, stored: Arc<StoredRules>) -> Self {
-        Self {
-            config,
-            workspace,
-            stored,
-        }
+    pub fn new(config: Config, workspace: Arc<Workspace>) -> Self {
+        Self { config, workspace }
     }
 
     fn mode(&self, session: &Session) -> Mode {
         Mode::of(session, self.config.mode)
     }
 
-    fn places(&self, session: &Session) -> Arc<Confinement> {
+    fn places(&self, session: &Session) -> Arc<places::Places> {
         let (turn, cached) = (
             session.state(|state| state.turns),
             session.local::<TurnPlaces>(),
@@ -50,15 +46,14 @@ impl Policy {
         let resolve = || {
             (
                 turn,
-                Arc::new(places::resolve(&self.config, &self.workspace)),
+                Arc::new(places::resolve(
+                    &self.config,
+                    &self.workspace,
+                    session.view().get::<dyn Host>().ok().as_deref(),
+                )),
             )
         };
         cached.get_or_insert_with(resolve).1.clone()
-    }
-
-    /// Long output is kept among belay's own data, for the model to read.
-    fn is_spilled(&self, path: &Path) -> bool {
-        path.starts_with(places::real(&self.workspace.spill_dir()))
     }
 
     /// Rules that cannot be read allow nothing.
@@ -66,7 +61,8 @@ impl Policy {
         let mut texts = session
             .fold(|rules: &SessionRules| rules.allowed.clone())
             .unwrap_or_default();
-        texts.extend(self.stored.list().unwrap_or_default());
+        let stored = session.view().get::<dyn Rules>().ok();
+        texts.extend(stored.and_then(|it| it.list().ok()).unwrap_or_default());
         let rules = texts
             .into_iter()
             .filter_map(|text| Rule::try_from(text).ok());
@@ -74,8 +70,11 @@ impl Policy {
     }
 
     fn write(&self, session: &Session, mode: Mode, path: &Path) -> Option<Question> {
-        let (places, shown) = (self.places(session), self.workspace.display(path));
-        if places::is_protected(&places, path) {
+        let (places, shown) = (
+            &self.places(session).confinement,
+            self.workspace.display(path),
+        );
+        if places::is_protected(places, path) {
             return Some(Question(format!("{shown} is protected."), Vec::new()));
         }
         let reason = match places
@@ -95,8 +94,10 @@ impl Policy {
     fn command(&self, cx: &CallContext, mode: Mode, text: &str) -> Option<Question> {
         let sandbox = cx.view.get::<dyn Sandbox>().ok();
         let status = sandbox.as_ref().map(|sandbox| sandbox.status());
-        let Some(status) = status.filter(|status| status.backend.is_some()) else {
-            let why = status.map_or("its plugin is disabled", |status| &status.reason);
+        let Some(status) = status.as_ref().filter(|status| status.backend.is_some()) else {
+            let why = status
+                .as_ref()
+                .map_or("its plugin is disabled", |status| &status.reason);
             return Some(Question(
                 format!("There is no sandbox ({why}), so it would run with all your rights."),
                 Vec::new(),
@@ -181,7 +182,12 @@ impl Guard for Policy {
     async fn deny(&self, cx: &CallContext, access: &[Access]) -> Option<Reason> {
         let (mode, secret) = (self.mode(&cx.session), self.paths(&cx.session));
         access.iter().find_map(|access| match access {
-            Access::Read(path) if forbids(&secret, path) && self.is_spilled(path) => None,
+            Access::Read(path)
+                if forbids(&secret, path)
+                    && path.starts_with(&self.places(&cx.session).spilled) =>
+            {
+                None
+            }
             Access::Read(path) | Access::Write { path, .. } if forbids(&secret, path) => {
                 Some(format!(
                     "{} may hold credentials, and is closed to you.",
@@ -197,15 +203,19 @@ impl Guard for Policy {
 
 impl Confiner for Policy {
     fn confinement(&self, session: &Session) -> Option<Confinement> {
-        let places = self.places(session);
+        let places = &self.places(session).confinement;
         match self.mode(session) {
             Mode::Full => None,
             Mode::ReadOnly => Some(Confinement {
                 secret: places.secret.clone(),
                 ..Confinement::default()
             }),
-            Mode::Ask | Mode::WorkspaceWrite => Some(Confinement::clone(&places)),
+            Mode::Ask | Mode::WorkspaceWrite => Some(places.clone()),
         }
+    }
+
+    fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf> {
+        self.places(session).links.clone()
     }
 }
 
@@ -218,6 +228,10 @@ impl SecretPaths for Policy {
     }
 
     fn in_any_mode(&self, session: &Session) -> Vec<PathBuf> {
-        [&self.places(session).secret[..], &[PROCESSES.into()]].concat()
+        [
+            &self.places(session).confinement.secret[..],
+            &[PROCESSES.into()],
+        ]
+        .concat()
     }
 }

@@ -20,12 +20,13 @@ impl Plugin for Prompt {
             Order::EARLY,
             Arc::new(PromptSection(include_str!("system.md").into())),
         );
-        let place = format!(
-            "{} ({})",
-            cx.need::<Workspace>()?.root.display(),
-            std::env::consts::OS
-        );
-        cx.add("Workspace", Fact::new(move |_| place.clone()));
+        let root = cx.need::<Workspace>()?.root.clone();
+        let place = move |session: &Session| {
+            let host = session.view().get::<dyn Host>();
+            let os = host.as_ref().map_or(std::env::consts::OS, |host| host.os());
+            format!("{} ({os})", root.display())
+        };
+        cx.add("Workspace", Fact::new(place));
         cx.add("Date", Fact::new(today));
         cx.add(Self::ID, FoldSpec::of::<Told>());
         cx.on::<dyn PreStep>(Order::EARLY, Arc::new(Prompt));

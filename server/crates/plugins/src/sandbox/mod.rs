@@ -116,8 +116,8 @@ impl Platform {
 }
 
 impl Sandbox for Platform {
-    fn status(&self) -> &SandboxStatus {
-        &self.probed().0
+    fn status(&self) -> SandboxStatus {
+        self.probed().0.clone()
     }
 
     fn enclose(&self, confinement: &Confinement, binary: &Path) -> io::Result<Enclosure> {

@@ -68,6 +68,10 @@ impl Tools for Config {
             if barrier {
                 settle_all(&mut running).await?;
             }
+            if !running.is_empty() {
+                // A body that needs no waiting ends first. A replay's order of events rests on it.
+                tokio::task::yield_now().await;
+            }
             let slot = loop {
                 tokio::select! {
                     biased;

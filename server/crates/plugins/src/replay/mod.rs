@@ -1,0 +1,247 @@
+//! Runs today's loop and policies on a recorded session, in memory.
+//!
+//! `record` logs what they read from outside. In a replay, `model` and `world` give that back,
+//! and `player` feeds the user's input and holds every other event against the recording.
+
+mod compare;
+mod model;
+mod player;
+mod record;
+mod score;
+mod world;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use belay_kernel::{Config, Origin as Layer, Scope, Spec};
+use belay_protocol::*;
+use belay_seams::*;
+use serde::Serialize;
+
+use crate::export::{Export, quarantine};
+use crate::memory_store::MemoryStore;
+pub use compare::Divergence;
+use player::Player;
+pub use record::Recorder;
+use record::{Origin, Record, Setup};
+
+/// Plugins that look at the machine or the editor. What they logged is input to a replay, and their
+/// hooks do not run in it.
+fn faces_world(plugin: &str) -> bool {
+    [
+        "credentials",
+        "diagnostics",
+        "documents",
+        "model",
+        "review",
+        "sandbox",
+        "scripted",
+        "store",
+        "subprocess",
+        "trust",
+    ]
+    .contains(&plugin)
+}
+
+/// A replay takes no time to speak of, so a turn that logs nothing for this long waits in vain.
+const STALL: Duration = Duration::from_secs(10);
+
+/// Really runs a call.
+#[async_trait]
+pub trait LiveTools: Send + Sync {
+    /// The text of its result, as if the workspace were at `root`.
+    async fn run(&self, call: &Call, root: &Path) -> String;
+}
+
+#[derive(Clone, Default)]
+pub struct WhatIf {
+    /// `KEY=VALUE`, over the recorded settings.
+    pub set: Vec<String>,
+    pub preset: Option<String>,
+    pub model: Option<Arc<dyn Model>>,
+    pub tools: Option<Arc<dyn LiveTools>>,
+}
+
+#[derive(Serialize)]
+pub struct Replayed {
+    pub steps: u64,
+    pub divergence: Option<Divergence>,
+    /// The plugins whose versions are not the recorded ones, a line each.
+    pub changed: Vec<String>,
+}
+
+/// It needs a runtime with one thread, on which tasks run in a fixed order.
+pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replayed> {
+    let stored = std::mem::take(&mut session.events);
+    let events = stored.iter().cloned().map(|mut event| {
+        event.body = quarantine::released(&event.body).unwrap_or(event.body);
+        if let (Body::SessionStart(start), Some(preset)) = (&mut event.body, &what_if.preset) {
+            start.preset = Some(preset.clone());
+        }
+        Arc::new(event)
+    });
+    let player = Arc::new(Player::new(score::Score::new(events.collect())));
+    let (mut setup, mut origin) = (Setup::default(), Origin::default());
+    let mut open: Option<Tree> = None;
+    loop {
+        let start = player.expected();
+        if start == stored.len() || player.now.lock().divergence.is_some() {
+            break;
+        }
+        let mut same = true;
+        for body in player.score.turn(start) {
+            match Record::of(body) {
+                Some(Record::Setup(new)) => (setup, same) = (new, false),
+                Some(Record::Origin(new)) => (origin, same) = (new, false),
+                Some(model @ Record::Model(..)) => player.now.lock().learn(model),
+                None if matches!(body, Body::StepStart(_)) && setup.versions.is_empty() => {
+                    let why = "it ran without the plugin `recorder`, so it cannot be replayed";
+                    return Err(AgentError::Invalid(why.into()));
+                }
+                _ => {}
+            }
+        }
+        let tree = match open.take() {
+            Some(tree) if same => tree,
+            old => {
+                if let Some(old) = old {
+                    old.close().await;
+                }
+                // What an import had in quarantine was not in force for the turns after it.
+                let past = (0..start).map(|at| match at > 0 && (at as Seq) < origin.held {
+                    true => Arc::new(stored[at].clone()),
+                    false => player.score.events[at].clone(),
+                });
+                let store = MemoryStore::default();
+                for bytes in session.blobs.values() {
+                    store.put_blob(bytes)?;
+                }
+                let (id, writer) = store.create()?;
+                writer.commit(&Vec::from_iter(past))?;
+                drop(writer);
+                player.due();
+                player.now.lock().ids = (id.to_string(), origin.session.clone());
+                Tree::mount(&player, &setup, what_if, store, &id).await?
+            }
+        };
+        tree.agent.session().stage_with(|_| []);
+        tokio::select! {
+            () = player.turn(&tree.agent) => {}
+            () = watch(&player), if what_if.model.is_none() && what_if.tools.is_none() => {}
+        }
+        open = Some(tree);
+    }
+    if let Some(tree) = open {
+        tree.close().await;
+    }
+    let changed = changed_versions(
+        &setup,
+        world::RecordedMachine(player.clone(), setup.clone()).workspace(),
+    );
+    let mut now = player.now.lock();
+    Ok(Replayed {
+        steps: now.step,
+        divergence: now.divergence.take(),
+        changed,
+    })
+}
+
+/// Never ends: it stops a stalled turn, which then does.
+async fn watch(player: &Player) {
+    loop {
+        let at = player.now.lock().at;
+        tokio::time::sleep(STALL).await;
+        if player.now.lock().at == at {
+            player.diverge("(it waits for something that comes later)\n".into());
+        }
+    }
+}
+
+fn changed_versions(setup: &Setup, workspace: Workspace) -> Vec<String> {
+    let changed = |plugin: &Spec| match setup.versions.get(plugin.id) {
+        Some(then) if then == plugin.version => None,
+        Some(then) => Some(format!(
+            "{} was {then}, and is {}",
+            plugin.id, plugin.version
+        )),
+        None if faces_world(plugin.id) || setup.versions.is_empty() => None,
+        None => Some(format!("{} {} is new", plugin.id, plugin.version)),
+    };
+    crate::bundle(workspace)
+        .iter()
+        .filter_map(changed)
+        .collect()
+}
+
+/// The real bundle, and inside it the scope in which the world is the recorded one.
+struct Tree {
+    scopes: [Scope; 2],
+    agent: Arc<dyn Agent>,
+}
+
+impl Tree {
+    async fn mount(
+        player: &Arc<Player>,
+        setup: &Setup,
+        what_if: &WhatIf,
+        store: MemoryStore,
+        id: &SessionId,
+    ) -> AgentResult<Self> {
+        let machine = world::RecordedMachine(player.clone(), setup.clone());
+        let (agents, mut plugins): (Vec<_>, Vec<_>) = (crate::bundle(machine.workspace())
+            .into_iter())
+        .filter(|it| !["workspace", "store", "model", "credentials"].contains(&it.id))
+        .partition(|it| it.id == "agents");
+        let mut config = Config::default();
+        for (key, value) in &setup.settings {
+            let (plugin, name) = key.split_once('.').unwrap_or_default();
+            if plugins.iter().any(|it| it.id == plugin)
+                && (!faces_world(plugin) || name == "enabled")
+            {
+                let (layer, place) = ("the recorded settings", None);
+                config.set(key, value.clone(), Layer { layer, place });
+            }
+        }
+        for assignment in &what_if.set {
+            config.assign("--set", assignment)?;
+        }
+        // When each call ended is part of the recording, so no pool may hold one back.
+        config.assign("replay", "tools.parallel=65535")?;
+        let model = model::RecordedModel {
+            player: player.clone(),
+            live: what_if.model.clone(),
+            fallback: setup
+                .settings
+                .get("fallback.model")
+                .and_then(|it| Some(it.as_str()?.into())),
+        };
+        plugins.extend([machine.into(), store.into(), model.into()]);
+        let outer = Scope::default();
+        outer.apply(plugins, config)?.await;
+        let world = world::RecordedWorld {
+            player: player.clone(),
+            outer: outer.view(),
+            live: what_if.tools.clone(),
+        };
+        let inner = outer.child();
+        inner
+            .apply([agents, vec![world.into()]].concat(), Config::default())?
+            .await;
+        let agent = inner.view().get::<dyn Agents>()?.open(id).await?;
+        agent.session().play(player.clone());
+        let scopes = [inner, outer];
+        Ok(Self { scopes, agent })
+    }
+
+    async fn close(self) {
+        if let Ok(agents) = self.scopes[0].view().get::<dyn Agents>() {
+            agents.shutdown().await;
+        }
+        drop(self.agent);
+        for scope in self.scopes {
+            // Nothing in a replay has an effect to wait for.
+            drop(scope.apply(Vec::new(), Config::default()));
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! Logs what policies read from outside the log, so that a replay can judge every step again.
+//! Only a call's plan is logged each time; the rest is logged when it has changed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem::{Discriminant, discriminant};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, Scope, seams};
+use belay_protocol::*;
+use belay_seams::*;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::faces_world;
+use crate::export::quarantine;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Record {
+    Setup(Setup),
+    Origin(Origin),
+    Model(Route, ModelInfo),
+    /// The links that lead to protected places, and where they lead.
+    Links(BTreeMap<PathBuf, PathBuf>),
+    Rules(Vec<String>),
+    Sandbox(Walls),
+    Plan(Vec<Touch>),
+    RetryAfterMs(u64),
+}
+
+/// The same for most sessions of a workspace, so the store keeps it once.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub os: String,
+    pub home: Option<PathBuf>,
+    pub root: PathBuf,
+    pub config_dir: PathBuf,
+    pub data_dir: PathBuf,
+    /// Those that are not defaults, of the plugins that a replay runs.
+    pub settings: BTreeMap<String, Value>,
+    pub versions: BTreeMap<String, String>,
+}
+
+/// A fork or an import goes on under another id.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub session: String,
+    /// The last event that was in quarantine.
+    pub held: Seq,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Walls {
+    pub nested: bool,
+    /// Why there is no sandbox.
+    pub lacking: Option<String>,
+}
+
+/// An [`Access`] without the content of a write. Paths in the workspace are relative.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Touch {
+    Read(String),
+    Write(String),
+    /// The command is left out if it is the call's argument `command`.
+    Run(Option<String>, Option<String>),
+    Opaque,
+}
+
+impl Touch {
+    fn of(access: &Access, call: &Call, workspace: &Workspace) -> Self {
+        match access {
+            Access::Read(path) => Self::Read(workspace.display(path)),
+            Access::Write { path, .. } => Self::Write(workspace.display(path)),
+            Access::Command { command, escalate } => {
+                let other = (*command != given_command(call)).then(|| command.clone());
+                Self::Run(other, escalate.clone())
+            }
+            Access::Opaque => Self::Opaque,
+        }
+    }
+
+    pub fn access(self, call: &Call, root: &Path) -> Access {
+        let full = |path: String| root.join(path).components().collect();
+        match self {
+            Self::Read(path) => Access::Read(full(path)),
+            Self::Write(path) => Access::Write {
+                path: full(path),
+                diff: String::new(),
+                line: 1,
+                change: None,
+            },
+            Self::Run(command, escalate) => Access::Command {
+                command: command.unwrap_or_else(|| given_command(call)),
+                escalate,
+            },
+            Self::Opaque => Access::Opaque,
+        }
+    }
+}
+
+fn given_command(call: &Call) -> String {
+    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    arguments["command"].as_str().unwrap_or_default().into()
+}
+
+impl Record {
+    pub fn of(body: &Body) -> Option<Self> {
+        match body {
+            Body::PluginRecord(it) if it.plugin == Recorder::ID => {
+                Self::deserialize(&it.value).ok()
+            }
+            _ => None,
+        }
+    }
+
+    fn log(&self, session: &Session, parent: Option<Seq>) {
+        // A path that is not UTF-8 has no JSON, and must not fail the turn.
+        if let Ok(value) = serde_json::to_value(self) {
+            let plugin = Recorder::ID.into();
+            let body = PluginRecord { plugin, value }.into();
+            session.stage(Draft { body, parent });
+        }
+    }
+
+    fn log_if_new(self, session: &Session) {
+        let known =
+            session.fold(
+                |it: &Logged| match (it.latest.get(&discriminant(&self)), &self) {
+                    (Some(latest), _) => *latest == self,
+                    (None, Self::Links(links)) => links.is_empty(),
+                    (None, Self::Rules(rules)) => rules.is_empty(),
+                    (None, _) => false,
+                },
+            );
+        if !known.unwrap_or(false) {
+            self.log(session, None);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Logged {
+    latest: HashMap<Discriminant<Record>, Record>,
+    held: Seq,
+}
+
+impl Fold for Logged {
+    fn apply(&mut self, event: &Event) {
+        if let Some(record) = Record::of(&event.body) {
+            self.latest.insert(discriminant(&record), record);
+        } else if quarantine::released(&event.body).is_some() {
+            self.held = event.seq;
+        }
+    }
+}
+
+/// What was last looked at, so that nothing is looked at twice.
+#[derive(Default)]
+struct Seen {
+    setup_turn: AtomicU64,
+    links_turn: AtomicU64,
+    call: AtomicU64,
+    route: Mutex<Option<Route>>,
+}
+
+pub struct Recorder;
+
+impl Plugin for Recorder {
+    const ID: &str = "recorder";
+    const NEEDS: &[&str] = seams![Workspace];
+    type Config = NoConfig;
+
+    fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
+        let (scope, workspace) = (cx.scope(), cx.need()?);
+        let hooks = Arc::new(Hooks { scope, workspace });
+        // Ahead of any hook that could end the step.
+        let first = Order(i32::MIN);
+        cx.add(Self::ID, FoldSpec::of::<Logged>());
+        cx.on::<dyn PreStep>(first, hooks.clone());
+        cx.on::<dyn OnRequest>(first, hooks.clone());
+        cx.on::<dyn RequestError>(first, hooks.clone());
+        cx.on::<dyn PreExecute>(first, hooks);
+        Ok(())
+    }
+}
+
+struct Hooks {
+    scope: Scope,
+    workspace: Arc<Workspace>,
+}
+
+impl Hooks {
+    fn setup(&self) -> Setup {
+        let mut setup = Setup {
+            os: std::env::consts::OS.into(),
+            home: std::env::home_dir(),
+            root: self.workspace.root.clone(),
+            config_dir: self.workspace.config_dir.clone(),
+            data_dir: self.workspace.data_dir.clone(),
+            ..Setup::default()
+        };
+        for plugin in self.scope.report().unwrap_or_default() {
+            setup
+                .versions
+                .insert(plugin.id.into(), plugin.version.into());
+            // The settings of the others hold keys, addresses and commands.
+            let chosen = plugin.config.into_iter().filter(|it| {
+                it.origin.layer != "base"
+                    && (!faces_world(plugin.id) || it.key == format!("{}.enabled", plugin.id))
+            });
+            setup.settings.extend(chosen.map(|it| (it.key, it.value)));
+        }
+        setup
+    }
+}
+
+fn is_new_turn(session: &Session, seen: &AtomicU64) -> bool {
+    let turn = session.state(|state| state.turns);
+    seen.swap(turn, Relaxed) != turn
+}
+
+fn note_model(step: &StepContext, model: &dyn Model, route: &Route) {
+    Record::Model(route.clone(), model.info(route)).log_if_new(&step.session);
+    *step.session.local::<Seen>().route.lock() = Some(route.clone());
+}
+
+#[async_trait]
+impl PreStep for Hooks {
+    async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
+        let session = &step.session;
+        if is_new_turn(session, &session.local::<Seen>().setup_turn) {
+            Record::Setup(self.setup()).log_if_new(session);
+            let origin = Origin {
+                session: session.id().to_string(),
+                held: session.fold(|it: &Logged| it.held).unwrap_or(0),
+            };
+            Record::Origin(origin).log_if_new(session);
+            if let Ok(model) = step.view.get::<dyn Model>()
+                && let Ok(route) = session.state(|state| model.route(state))
+            {
+                note_model(step, &*model, &route);
+            }
+        }
+        Input::Keep
+    }
+}
+
+#[async_trait]
+impl OnRequest for Hooks {
+    async fn prepare(&self, step: &StepContext, route: &Route) -> AgentResult<()> {
+        if step.session.local::<Seen>().route.lock().as_ref() != Some(route) {
+            note_model(step, &*step.view.get::<dyn Model>()?, route);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl RequestError for Hooks {
+    async fn retry(
+        &self,
+        step: &StepContext,
+        error: &ModelError,
+        _: u32,
+    ) -> Option<(Duration, Reason)> {
+        let wait = error.retry_after?.as_millis().try_into();
+        Record::RetryAfterMs(wait.unwrap_or(u64::MAX)).log(&step.session, None);
+        None
+    }
+}
+
+#[async_trait]
+impl PreExecute for Hooks {
+    async fn pre_execute(&self, cx: &CallContext, access: &[Access]) -> Permission {
+        let (session, seen) = (&cx.session, cx.session.local::<Seen>());
+        // A call is judged again after an approval.
+        if seen.call.swap(cx.seq, Relaxed) == cx.seq {
+            return Permission::Allow;
+        }
+        if is_new_turn(session, &seen.links_turn)
+            && let Ok(confiner) = cx.view.get::<dyn Confiner>()
+        {
+            Record::Links(confiner.links(session)).log_if_new(session);
+        }
+        if access.iter().any(|it| !matches!(it, Access::Read(_)))
+            && let Ok(rules) = cx.view.get::<dyn Rules>()
+        {
+            Record::Rules(rules.list().unwrap_or_default()).log_if_new(session);
+        }
+        if access.iter().any(|it| matches!(it, Access::Command { .. }))
+            && let Ok(sandbox) = cx.view.get::<dyn Sandbox>()
+        {
+            let status = sandbox.status();
+            let walls = Walls {
+                nested: status.protects_inside_writable,
+                lacking: status.backend.is_none().then(|| status.reason.clone()),
+            };
+            Record::Sandbox(walls).log_if_new(session);
+        }
+        let plan = access
+            .iter()
+            .map(|it| Touch::of(it, &cx.call, &self.workspace));
+        Record::Plan(plan.collect()).log(session, Some(cx.seq));
+        Permission::Allow
+    }
+}

@@ -1,0 +1,195 @@
+//! A recording read ahead of its replay: who makes each event, and what became of each call.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use belay_protocol::*;
+use belay_seams::codes;
+use belay_session::PLAIN_UNTIL;
+
+use super::faces_world;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// The loop or a policy must make it again.
+    Made,
+    /// Input that the loop saw at once. It is fed as soon as the event before it is there.
+    Early,
+    /// It is fed only when the loop is about to log a later event.
+    Late,
+    /// The turn broke off ahead of it, and it is part of the repair.
+    Repair,
+}
+
+/// Indexes into the recording.
+#[derive(Clone, Copy, Default)]
+pub struct Fate {
+    pub asked: bool,
+    pub started: bool,
+    pub denied: bool,
+    pub result: Option<usize>,
+    /// The last thing that the scheduler did while the call's body ran.
+    pub overlap: usize,
+}
+
+pub struct Score {
+    pub events: Vec<Arc<Event>>,
+    pub roles: Vec<Role>,
+    /// By the `seq` of the `tool/call`.
+    pub calls: HashMap<Seq, Fate>,
+}
+
+/// Whether the recorded event stands, whatever the replay would log in its place.
+pub fn is_aside(body: &Body) -> bool {
+    match body {
+        Body::SessionSet(set) => set.key != PLAIN_UNTIL,
+        Body::Notice(_) | Body::PluginRecord(_) => true,
+        _ => false,
+    }
+}
+
+fn role(event: &Event) -> Role {
+    let of_world = |source: &Option<String>| source.as_deref().is_some_and(faces_world);
+    match &event.body {
+        // The argument of a slash command.
+        Body::PluginRecord(record) if record.value.is_string() => Role::Early,
+        Body::SessionSet(set) if set.key == belay_session::TITLE_KEY => Role::Late,
+        Body::SessionSet(set) if set.key != PLAIN_UNTIL => Role::Early,
+        Body::InboxEdit(_) | Body::ApprovalDecided(_) => Role::Early,
+        Body::InboxDrop(_) => Role::Early,
+        Body::InboxAdd(add) if add.message.source.is_none() || of_world(&add.message.source) => {
+            Role::Late
+        }
+        Body::UserMessage(message) if event.parent.is_none() && of_world(&message.source) => {
+            Role::Late
+        }
+        Body::HookDecision(decision) if faces_world(&decision.plugin) => Role::Late,
+        Body::SessionSet(_)
+        | Body::InboxAdd(_)
+        | Body::TurnStart(_)
+        | Body::TurnEnd(_)
+        | Body::StepStart(_)
+        | Body::StepEnd(_)
+        | Body::UserMessage(_)
+        | Body::RequestHeader(_)
+        | Body::RequestStart(_)
+        | Body::RequestFailed(_)
+        | Body::AssistantMessage(_)
+        | Body::ToolCall(_)
+        | Body::ApprovalAsked(_)
+        | Body::ToolStart(_)
+        | Body::ToolResult(_)
+        | Body::HookDecision(_)
+        | Body::SurfaceReplace(_)
+        | Body::SideRequest(_)
+        | Body::SideAnswer(_) => Role::Made,
+        _ => Role::Late,
+    }
+}
+
+fn repairs(body: &Body) -> bool {
+    let verdicts = [
+        codes::NOT_STARTED,
+        codes::OUTCOME_UNKNOWN,
+        codes::APPLIED,
+        codes::NOT_APPLIED,
+    ];
+    match body {
+        Body::StepEnd(end) => end.status == TurnReason::Interrupted,
+        Body::ToolResult(result) => verdicts.contains(&result.code.as_deref().unwrap_or_default()),
+        Body::ToolCall(call) => call.title.is_empty(),
+        Body::ApprovalDecided(decided) => decided.decision == Decision::Withdrawn,
+        _ => false,
+    }
+}
+
+impl Score {
+    pub fn new(events: Vec<Arc<Event>>) -> Self {
+        let mut score = Self {
+            roles: events.iter().map(|event| role(event)).collect(),
+            events,
+            calls: HashMap::new(),
+        };
+        score.mark_turns();
+        score.follow_calls();
+        score
+    }
+
+    fn mark_turns(&mut self) {
+        // `since` is the last request: a message that came after it and is claimed was seen in time.
+        let (mut in_turn, mut since, mut rejecting) = (false, 0, false);
+        for (at, event) in self.events.iter().enumerate() {
+            match &event.body {
+                Body::TurnStart(_) => (in_turn, since) = (true, at),
+                _ if !in_turn => self.roles[at] = Role::Late,
+                Body::RequestStart(_) => since = at,
+                Body::HookDecision(it) => {
+                    rejecting = it.hook == "pre-step" && it.action == HookAction::Deny;
+                }
+                Body::UserMessage(_) | Body::InboxDrop(_) => {
+                    if rejecting {
+                        self.roles[at] = Role::Made;
+                    }
+                    if let Some(added) = event.parent.and_then(|seq| (seq as usize).checked_sub(1))
+                        && (since..at).contains(&added)
+                        && self.roles[added] == Role::Late
+                    {
+                        self.roles[added] = Role::Early;
+                    }
+                }
+                Body::TurnEnd(end) => {
+                    (in_turn, rejecting) = (false, false);
+                    if end.reason == TurnReason::Interrupted {
+                        let before = self.events[..at].iter().rev();
+                        let length = before.take_while(|it| repairs(&it.body)).count();
+                        self.roles[at - length..=at].fill(Role::Repair);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn follow_calls(&mut self) {
+        let mut scheduled = 0;
+        for (at, event) in self.events.iter().enumerate() {
+            if self.roles[at] != Role::Made {
+                continue;
+            }
+            if let Body::ToolCall(_) = event.body {
+                self.calls.insert(event.seq, Fate::default());
+                scheduled = at;
+            }
+            let Some(fate) = event.parent.and_then(|seq| self.calls.get_mut(&seq)) else {
+                continue;
+            };
+            match &event.body {
+                Body::ApprovalAsked(_) => (fate.asked, scheduled) = (true, at),
+                Body::ToolStart(_) => (fate.started, scheduled) = (true, at),
+                Body::HookDecision(it) if it.action == HookAction::Deny => {
+                    (fate.denied, scheduled) = (true, at);
+                }
+                Body::ToolResult(_) => (fate.result, fate.overlap) = (Some(at), scheduled),
+                _ => {}
+            }
+        }
+    }
+
+    /// The first event from `at` on that is not fed.
+    pub fn next(&self, at: usize) -> usize {
+        let fed = |role: &&Role| matches!(role, Role::Early | Role::Late);
+        at + self.roles[at..].iter().take_while(fed).count()
+    }
+
+    pub fn body(&self, at: usize) -> Option<&Body> {
+        self.events.get(at).map(|event| &event.body)
+    }
+
+    /// The events from `at` to the end of their turn.
+    pub fn turn(&self, at: usize) -> impl Iterator<Item = &Body> {
+        let mut over = false;
+        let bodies = self.events[at..].iter().map(|event| &event.body);
+        bodies
+            .take_while(move |body| !std::mem::replace(&mut over, matches!(body, Body::TurnEnd(_))))
+    }
+}
