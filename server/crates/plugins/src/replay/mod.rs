@@ -30,6 +30,7 @@ use record::{Origin, Record, Setup};
 /// hooks do not run in it.
 fn faces_world(plugin: &str) -> bool {
     [
+        "archiver",
         "credentials",
         "diagnostics",
         "documents",
@@ -37,6 +38,7 @@ fn faces_world(plugin: &str) -> bool {
         "review",
         "sandbox",
         "scripted",
+        "shell-changes",
         "store",
         "subprocess",
         "trust",
@@ -78,6 +80,9 @@ pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replay
         event.body = quarantine::released(&event.body).unwrap_or(event.body);
         if let (Body::SessionStart(start), Some(preset)) = (&mut event.body, &what_if.preset) {
             start.preset = Some(preset.clone());
+        }
+        if let (Body::SessionFork(fork), Some(_)) = (&mut event.body, &what_if.preset) {
+            fork.preset = None;
         }
         Arc::new(event)
     });

@@ -17,7 +17,7 @@ pub enum Role {
     Early,
     /// It is fed only when the loop is about to log a later event.
     Late,
-    /// The turn broke off ahead of it, and it is part of the repair.
+    /// A crash or a fork broke the turn off ahead of it, and it helps to close that turn.
     Repair,
 }
 
@@ -57,6 +57,7 @@ fn role(event: &Event) -> Role {
         Body::SessionSet(set) if set.key != PLAIN_UNTIL => Role::Early,
         Body::InboxEdit(_) | Body::ApprovalDecided(_) => Role::Early,
         Body::InboxDrop(_) => Role::Early,
+        Body::SessionFork(_) => Role::Repair,
         Body::InboxAdd(add) if add.message.source.is_none() || of_world(&add.message.source) => {
             Role::Late
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,13 +70,18 @@ impl Host for RecordedMachine {
     }
 
     fn real(&self, path: &Path) -> PathBuf {
-        self.0
-            .now
-            .lock()
-            .links
-            .get(path)
-            .cloned()
-            .unwrap_or(path.into())
+        let known = self.0.now.lock().links.get(path).cloned();
+        // A path that a what-if brings was never resolved, so it is taken to have no links.
+        known.unwrap_or_else(|| {
+            let mut plain = PathBuf::new();
+            for part in path.components() {
+                match part {
+                    Component::ParentDir => _ = plain.pop(),
+                    part => plain.push(part),
+                }
+            }
+            plain
+        })
     }
 }
 
