@@ -40,7 +40,8 @@ fn an_import_is_whole_and_can_be_reverted_in_its_new_workspace() {
 
 #[test]
 fn a_key_stays_behind_and_is_never_reverted_to_a_placeholder() {
-    let (from, to) = (World::new(), World::new());
+    // Masking changes the requests.
+    let (from, to) = (World::new(), World::new().unreplayed());
     from.write("env", format!("old\nKEY={KEY}\n"));
     // The key is not known as one until the export.
     let told = Reply::text(&KEY[..12]).and_pause(std::time::Duration::from_millis(20));

@@ -49,7 +49,11 @@ impl Rig {
     }
 
     pub fn on_disk(model: &Model, extra: impl Fn(&mut Mount) + Send + Sync + 'static) -> Self {
-        let (world, probe, scope) = (World::new(), Probe::default(), Scope::default());
+        let (world, probe, scope) = (
+            World::new().unreplayed(),
+            Probe::default(),
+            Scope::default(),
+        );
         let mut specs = belay_plugins::bundle(Workspace {
             root: world.workspace.clone(),
             config_dir: world.belay_home.clone(),

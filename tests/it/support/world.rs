@@ -19,6 +19,7 @@ pub struct World {
     /// `BELAY_HOME`.
     pub belay_home: PathBuf,
     env: BTreeMap<String, OsString>,
+    replays: bool,
     _root: TempDir,
 }
 
@@ -60,8 +61,15 @@ impl World {
             home,
             belay_home,
             env,
+            replays: true,
             _root: root,
         }
+    }
+
+    /// For a test that damages its log, or writes it with other plugins than the binary's.
+    pub fn unreplayed(mut self) -> Self {
+        self.replays = false;
+        self
     }
 
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -211,32 +219,17 @@ impl World {
     }
 }
 
-/// Every session that a test made must replay as it was recorded.
+/// Every session that a test made in the workspace must replay as it was recorded.
 impl Drop for World {
     fn drop(&mut self) {
-        if std::thread::panicking() || !self.belay_home.join("workspaces").exists() {
+        let has_log = self.belay_home.join("workspaces").exists();
+        if !self.replays || !has_log || std::thread::panicking() {
             return;
         }
         for line in self.run(&["sessions", "--json"]).stdout.lines() {
             let session: Value = serde_json::from_str(line).unwrap();
             let replay = self.run(&["replay", session["id"].as_str().unwrap()]);
-            let mut f = fs::File::options()
-                .create(true)
-                .append(true)
-                .open("/tmp/rp/report")
-                .unwrap(); //TMP
-            std::io::Write::write_all(
-                &mut f,
-                format!(
-                    "## {:?} {:?} {}{}",
-                    std::thread::current().name(),
-                    replay.code,
-                    replay.stdout,
-                    replay.stderr
-                )
-                .as_bytes(),
-            )
-            .unwrap(); //TMP
+            assert_eq!(replay.code, Some(0), "{}{}", replay.stdout, replay.stderr);
         }
     }
 }
