@@ -152,6 +152,10 @@ impl Config {
                 let hint = nearest(&path[0], specs.iter().map(|spec| spec.id));
                 return Err(self.error(path, &format!("there is no plugin `{}`{hint}", path[0])));
             }
+            // TOML has no null, so this was `nan` or `inf`, which must not pass for "unset".
+            if value.is_null() {
+                return Err(self.error(path, "must be a finite number"));
+            }
             if path.len() == 1 && !value.is_object() {
                 return Err(self.error(path, &format!("must be a table, as in [{}]", path[0])));
             }
