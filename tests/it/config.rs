@@ -77,6 +77,7 @@ fn a_bad_config_names_file_line_and_key() {
             "[model]\n\ncontext_window = 'big'",
             ["config.toml:3", "model.context_window"],
         ),
+        ("budget.dollars = nan", ["config.toml:1", "finite"]),
         ("model.name\u{a0}= 'x'", ["config.toml:1", "U+00A0"]),
         ("[model]\nname = bare", ["config.toml:2", "`name`"]),
         (

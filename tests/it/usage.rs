@@ -134,3 +134,20 @@ fn context_shows_what_fills_the_window() {
     );
     assert_eq!(model.requests().len(), 3);
 }
+
+#[test]
+fn a_summary_outside_a_turn_counts_for_the_session() {
+    let model = Model::respond(|request| match request.number {
+        ..=3 => counted(&"Many words. ".repeat(300)),
+        _ => counted("A summary."),
+    });
+    let world = World::new().with_model(&model);
+    world.config(PRICES);
+    world.run(&["run", "Go."]).ok();
+    for text in ["More.", "Yet more.", "/compact"] {
+        world.run(&["run", "--resume", "last", text]).ok();
+    }
+    assert_eq!(model.requests().len(), 4);
+    let usage = "8.0k in (75% cached), 400 out, $0.0660";
+    assert_eq!(listed(&world)["usage"], usage);
+}

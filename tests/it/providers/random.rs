@@ -129,5 +129,5 @@ async fn random_sessions_never_send_an_invalid_request_and_can_always_go_on() {
         cancels += ends.iter().filter(|end| *end == "cancelled").count();
         compactions += field(&events, "surface/replace", "from").len();
     }
-    assert!(cancels > 0, "{cancels} {compactions}");
+    assert!(cancels > 0 && compactions > 0, "{cancels} {compactions}");
 }
