@@ -63,13 +63,16 @@ pub fn read(file: &Path) -> Result<Export> {
     Export::read(file).map_err(|refusal| anyhow!("{}: {refusal}", file.display()))
 }
 
-/// Writes a file that only the user can read, whole or not at all. A device or a link is written through.
+/// Writes a file that only the user can read, whole or not at all. A link is followed, and a device written through.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
-        if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+        // `/dev/stdout` is a link to whatever the shell opened, which must not be replaced.
+        if (path.starts_with("/dev") && path.is_symlink())
+            || path.metadata().is_ok_and(|it| !it.is_file())
+        {
             return std::fs::write(path, bytes);
         }
-        let path = std::path::absolute(path)?;
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
         file.write_all(bytes)?;
         file.as_file().sync_data()?;

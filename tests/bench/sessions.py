@@ -31,7 +31,15 @@ def measure(binary: Path, home: Path, workspace: Path) -> None:
 
     def belay(*args: str) -> float:
         start, quiet = time.monotonic(), subprocess.DEVNULL
-        subprocess.run([binary, *args], cwd=workspace, env=env, stdin=quiet, stdout=quiet, stderr=quiet, check=True)
+        subprocess.run(
+            [binary, *args],
+            cwd=workspace,
+            env=env,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+            check=True,
+        )
         return time.monotonic() - start
 
     def report(*args: str) -> None:
@@ -55,7 +63,8 @@ def measure(binary: Path, home: Path, workspace: Path) -> None:
             report("request", session, "--step", str(step))
         report("fork", session, "--at", str(int(events) - 20))
     sql(f"""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {SESSIONS})
-        INSERT INTO sessions (id, title, created, updated) SELECT hex(randomblob(6)), 'Fix test ' || i, i, i FROM n""")
+        INSERT INTO sessions (id, title, created, updated)
+        SELECT hex(randomblob(6)), 'Fix test ' || i, i, i FROM n""")
     sql("INSERT OR IGNORE INTO totals SELECT key, (SELECT total FROM totals) FROM sessions")
     report("sessions")
     report("sessions", "--json")

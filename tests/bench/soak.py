@@ -66,7 +66,10 @@ class Soak(Model):
         log_kb = sum(file.stat().st_size for file in self.home.rglob("log.db")) // 1024
         self.rows.append((rss_kb, log_kb))
         row = {"step": self.done, "rss_kb": rss_kb, "log_kb": log_kb, "summaries": self.summaries}
-        print(json.dumps({**row, "median_ms": round(statistics.median(self.gaps) * 1000, 2)}), flush=True)
+        print(
+            json.dumps({**row, "median_ms": round(statistics.median(self.gaps) * 1000, 2)}),
+            flush=True,
+        )
         self.gaps.clear()
 
 
@@ -80,7 +83,9 @@ def main() -> None:
         env |= {"BELAY_BASE_URL": model.url, "BELAY_MODEL": "mock"}
         command = [str(binary), "run", "--set", f"model.context_window={WINDOW}", "Keep going."]
         quiet = subprocess.DEVNULL
-        with subprocess.Popen(command, cwd=workspace, env=env, stdin=quiet, stdout=quiet, stderr=quiet) as belay:
+        with subprocess.Popen(
+            command, cwd=workspace, env=env, stdin=quiet, stdout=quiet, stderr=quiet
+        ) as belay:
             model.pid = belay.pid
     print(f"largest request: {model.largest} tokens")
     rss, log = zip(*model.rows, strict=True)

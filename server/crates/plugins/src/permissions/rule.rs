@@ -241,6 +241,13 @@ mod tests {
     fn what_cannot_be_known_matches_no_rule() {
         let cases = [
             "git show > f",
+            "cat >/dev/nullx",
+            "cat &> f",
+            "cat x &&",
+            "cat x;;",
+            "cat |& cat",
+            "time cat x",
+            &"2>&1>&2 2>&1\n".repeat(80),
             "cat <(touch y)",
             "cat $(touch y)",
             "cat `touch y`",
