@@ -43,6 +43,9 @@ pub struct Program {
     pub stdin: bool,
     /// Sends standard error to standard output, which keeps their order.
     pub merge_stderr: bool,
+    /// Gives it a controlling terminal of these columns and rows, which does not echo, in place of
+    /// all three streams. [`Process::write`] types there.
+    pub terminal: Option<(u16, u16)>,
 }
 
 /// Dropping one that has not exited kills it.

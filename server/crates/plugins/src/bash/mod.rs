@@ -148,6 +148,7 @@ async fn run(
             .into(),
         stdin: false,
         merge_stderr: true,
+        terminal: None,
     };
     let subprocess = cx.get::<dyn Subprocess>()?;
     let spawned = subprocess.spawn(&cx.session, program, isolation);
