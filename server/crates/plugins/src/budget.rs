@@ -44,7 +44,7 @@ impl Plugin for Budget {
 }
 
 /// The steps of the running turn.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Steps {
     taken: u64,
     /// The server has not said how many tokens the last one took.

@@ -36,7 +36,7 @@ impl Plugin for Fallback {
 }
 
 /// Why the running turn is on the second model, if it is.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct InUse(Option<Reason>);
 
 impl Fold for InUse {

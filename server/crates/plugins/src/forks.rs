@@ -7,6 +7,7 @@ use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
 use belay_protocol::{Body, Choice, Event, Notice, Seq};
 use belay_seams::*;
 use belay_session::display::shorten;
+use serde::{Deserialize, Serialize};
 
 /// Of messages and of steps, how many of the latest are offered.
 const OFFERED: usize = 50;
@@ -29,13 +30,13 @@ impl Plugin for Forks {
 }
 
 /// The places to go back to, the latest first.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Places {
     messages: VecDeque<(Seq, String)>,
     steps: VecDeque<Step>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Step {
     number: u64,
     end: Option<Seq>,

@@ -1,13 +1,13 @@
 //! Reminds a model that keeps making the same calls for the same results, and then ends its turn.
 
 use std::collections::VecDeque;
-use std::hash::{Hash, Hasher};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
 use belay_protocol::{Body, Event, InboxAdd, InboxKind, UserMessage};
 use belay_seams::*;
-use rustc_hash::FxHasher;
+use rustc_hash::FxBuildHasher;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -47,9 +47,9 @@ impl Plugin for RepeatGuard {
 
 /// A step repeats if its calls and results are those of one of the last two, so that going back
 /// and forth counts too.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Repeats {
-    step: FxHasher,
+    step: u64,
     recent: VecDeque<u64>,
     in_a_row: u32,
 }
@@ -60,14 +60,15 @@ impl Fold for Repeats {
             Body::TurnStart(_) => *self = Self::default(),
             Body::UserMessage(message) if message.source.is_none() => *self = Self::default(),
             Body::AssistantMessage(message) => {
-                message
-                    .calls
-                    .iter()
-                    .for_each(|call| (&call.name, &call.arguments).hash(&mut self.step));
+                for call in &message.calls {
+                    self.step = FxBuildHasher.hash_one((self.step, &call.name, &call.arguments));
+                }
             }
-            Body::ToolResult(result) => result.text.hash(&mut self.step),
+            Body::ToolResult(result) => {
+                self.step = FxBuildHasher.hash_one((self.step, &result.text))
+            }
             Body::StepEnd(_) => {
-                let step = std::mem::take(&mut self.step).finish();
+                let step = std::mem::take(&mut self.step);
                 self.in_a_row = if self.recent.contains(&step) {
                     self.in_a_row + 1
                 } else {

@@ -44,7 +44,7 @@ impl Plugin for Retry {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Attempts {
     /// Of the latest request.
     provider: String,

@@ -20,10 +20,12 @@ pub trait Fold: Any + Send {
 }
 
 /// Register one for each [`Fold`], and it is built in the same pass that opens a session.
+/// Snapshots keep it as JSON, so it derives `Serialize` and `Deserialize`, and its maps have text or
+/// numbers for keys.
 pub struct FoldSpec(TypeId, fn() -> Box<dyn Fold>);
 
 impl FoldSpec {
-    pub fn of<F: Fold + Default>() -> Arc<Self> {
+    pub fn of<F: Fold + Default + serde::Serialize + serde::de::DeserializeOwned>() -> Arc<Self> {
         Arc::new(Self(TypeId::of::<F>(), || Box::new(F::default())))
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use belay_protocol::{Body, Event, Seq, UserMessage};
 use belay_seams::*;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::Overlay;
 use crate::text;
@@ -41,7 +42,7 @@ impl Left {
 }
 
 /// The hash that a session's last write to each file left, as far back as the last summary.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Writes(HashMap<PathBuf, (Seq, Option<String>)>);
 
 impl Fold for Writes {

@@ -29,13 +29,14 @@ pub struct Part {
     pub total: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Seen {
     /// A sight counts once its call has a result, as only then has the model got it.
     pending: HashMap<Seq, Sight>,
     files: HashMap<String, Version>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Version {
     hash: String,
     /// The first line not seen yet, if there is one.
@@ -46,7 +47,7 @@ struct Version {
 }
 
 /// The results that the knowledge of a file rests on. An edit's builds on those before it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Results {
     first: Seq,
     last: Seq,

@@ -7,6 +7,7 @@ use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, seams};
 use belay_protocol::*;
 use belay_seams::*;
 use belay_session::Entry;
+use serde::{Deserialize, Serialize};
 
 use super::{UNKNOWN_ROOM, Wish, cut, notice, room};
 
@@ -32,7 +33,7 @@ impl Plugin for Compaction {
 }
 
 /// Those of the current step.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Overflows {
     count: u32,
     /// What the provider said, if the last attempt was one.

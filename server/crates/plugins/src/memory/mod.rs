@@ -11,6 +11,7 @@ use std::marker::PhantomData;
 use belay_kernel::Plugin;
 use belay_protocol::{Body, Event, Notice, PluginRecord, Route, TurnReason};
 use belay_seams::*;
+use serde::{Deserialize, Serialize};
 
 pub use compaction::Compaction;
 pub use handoff::Handoff;
@@ -57,6 +58,7 @@ fn notice<P: Plugin>(text: impl Into<String>) -> Notice {
 }
 
 /// The argument of a plugin's slash command, from when it is given until it is taken up.
+#[derive(Serialize, Deserialize)]
 struct Wish<P>(Option<String>, PhantomData<fn() -> P>);
 
 impl<P> Default for Wish<P> {

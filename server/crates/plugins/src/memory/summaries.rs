@@ -8,6 +8,7 @@ use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
 use belay_protocol::*;
 use belay_seams::*;
 use belay_session::{clip, transcript, user_text};
+use serde::{Deserialize, Serialize};
 
 use super::{cut, notice};
 
@@ -33,7 +34,7 @@ impl Plugin for Summaries {
 }
 
 /// What the user typed: the first message, and as many of the latest as a summary can hold.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Said {
     messages: VecDeque<(Seq, String)>,
     bytes: usize,

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 
 use belay_protocol::{Body, Decision, Event, Seq};
 use belay_seams::{Fold, Rules};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SessionRules {
     offered: HashMap<Seq, Vec<String>>,
     pub allowed: Vec<String>,

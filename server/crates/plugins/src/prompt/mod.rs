@@ -6,6 +6,7 @@ use std::sync::Arc;
 use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, seams};
 use belay_protocol::{Body, Event, Route, Seq, UserMessage};
 use belay_seams::*;
+use serde::{Deserialize, Serialize};
 
 pub struct Prompt;
 
@@ -41,7 +42,7 @@ fn today(session: &Session) -> String {
 }
 
 /// The value that the model last read for each fact, and where.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Told {
     facts: HashMap<String, (Seq, String)>,
     /// A summary has taken a fact from the model since it was last told any.

@@ -1,8 +1,8 @@
 //! Logs what policies read from outside the log, so that a replay can judge every step again.
 //! Only a call's plan is logged each time; the rest is logged when it has changed.
 
-use std::collections::{BTreeMap, HashMap};
-use std::mem::{Discriminant, discriminant};
+use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -118,6 +118,10 @@ impl Record {
         }
     }
 
+    fn is_like(&self, other: &Self) -> bool {
+        discriminant(self) == discriminant(other)
+    }
+
     fn log(&self, session: &Session, parent: Option<Seq>) {
         // A path that is not UTF-8 has no JSON, and must not fail the turn.
         if let Ok(value) = serde_json::to_value(self) {
@@ -128,31 +132,32 @@ impl Record {
     }
 
     fn log_if_new(self, session: &Session) {
-        let known =
-            session.fold(
-                |it: &Logged| match (it.latest.get(&discriminant(&self)), &self) {
-                    (Some(latest), _) => *latest == self,
-                    (None, Self::Links(links)) => links.is_empty(),
-                    (None, Self::Rules(rules)) => rules.is_empty(),
-                    (None, _) => false,
-                },
-            );
+        let known = session.fold(|it: &Logged| {
+            match (it.latest.iter().find(|it| it.is_like(&self)), &self) {
+                (Some(latest), _) => *latest == self,
+                (None, Self::Links(links)) => links.is_empty(),
+                (None, Self::Rules(rules)) => rules.is_empty(),
+                (None, _) => false,
+            }
+        });
         if !known.unwrap_or(false) {
             self.log(session, None);
         }
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Logged {
-    latest: HashMap<Discriminant<Record>, Record>,
+    /// One of each kind.
+    latest: Vec<Record>,
     held: Seq,
 }
 
 impl Fold for Logged {
     fn apply(&mut self, event: &Event) {
         if let Some(record) = Record::of(&event.body) {
-            self.latest.insert(discriminant(&record), record);
+            self.latest.retain(|it| !it.is_like(&record));
+            self.latest.push(record);
         } else if quarantine::released(&event.body).is_some() {
             self.held = event.seq;
         }
