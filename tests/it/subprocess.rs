@@ -177,3 +177,36 @@ async fn a_new_confinement_ends_the_old_sandbox() {
         assert!(old.wait().await.is_err() && !host.world.exists("new"));
     }
 }
+
+#[tokio::test]
+async fn a_service_talks_through_pipes_and_ends_with_them() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let host = Host::new("none").await;
+    let view = host.agent.session().view();
+    let start = async |script: &str| {
+        let program = Program {
+            argv: vec!["bash".into(), "-c".into(), script.into()],
+            cwd: host.world.workspace.clone(),
+            stdin: true,
+            ..Program::default()
+        };
+        let subprocess = view.get::<dyn Subprocess>().unwrap();
+        let process = subprocess.spawn_service(&view, program, Isolation::Unconfined);
+        Pipes::new(process.await.unwrap())
+    };
+    let mut echo = start("cat; seq 9999 >&2; exit 4").await;
+    let (input, mut output) = (vec![7; 1 << 20], vec![]);
+    echo.stdin.write_all(&input).await.unwrap();
+    drop(echo.stdin);
+    echo.stdout.read_to_end(&mut output).await.unwrap();
+    assert!(output == input);
+    let words = echo.last_words.text();
+    assert!(words.starts_with("exit 4: 96") && words.ends_with("9999") && words.len() < 2100);
+
+    let mut holder = start("exec 9>lock; flock 9; echo held; sleep 600").await;
+    holder.stdout.read_u8().await.unwrap();
+    drop(holder);
+    let mut waiter = host.shell("flock -w 90 lock true").await;
+    assert_eq!(waiter.wait().await.unwrap(), Exit::Code(0));
+}

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use belay_kernel::View;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,16 @@ pub trait Subprocess: Send + Sync {
     async fn spawn(
         &self,
         session: &Session,
+        program: Program,
+        isolation: Isolation,
+    ) -> std::io::Result<Box<dyn Process>>;
+
+    /// Starts a program that belongs to no session, such as a server that a plugin talks to through
+    /// [`Pipes`](crate::Pipes). If confined, it has a sandbox to itself. It and all that it starts end
+    /// when the handle is dropped, or with belay. `view` is not kept.
+    async fn spawn_service(
+        &self,
+        view: &View,
         program: Program,
         isolation: Isolation,
     ) -> std::io::Result<Box<dyn Process>>;

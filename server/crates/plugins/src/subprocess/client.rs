@@ -110,6 +110,7 @@ impl Worker {
             routes: self.routes.clone(),
             taken: 0,
             exit: None,
+            worker: None,
         }
     }
 }
@@ -157,9 +158,16 @@ pub struct Remote {
     /// Output taken that the worker has not been told of.
     taken: usize,
     exit: Option<Exit>,
+    worker: Option<Worker>,
 }
 
 impl Remote {
+    /// Makes its worker end with it.
+    pub fn owning(mut self, worker: Worker) -> Self {
+        self.worker = Some(worker);
+        self
+    }
+
     pub async fn started(mut self) -> io::Result<Self> {
         self.receive().await.map(|_| self)
     }

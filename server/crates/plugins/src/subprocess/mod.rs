@@ -1,6 +1,7 @@
 //! Runs programs through `belay worker`, which outlives belay just long enough to end them all.
 //!
 //! A session has at most two workers, each started on first use: one in its sandbox and one outside.
+//! A program that belongs to no session has a worker to itself.
 
 mod client;
 mod wire;
@@ -11,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use belay_kernel::{Mount, Plugin, Result, seams};
+use belay_kernel::{Mount, Plugin, Result, View, seams};
 use belay_seams::{
     Confinement, Isolation, Process, Program, Sandbox, SecretVariable, Session, Subprocess,
     async_trait,
@@ -67,8 +68,7 @@ impl Subprocess for Local {
         isolation: Isolation,
     ) -> io::Result<Box<dyn Process>> {
         let (view, workers) = (session.view(), session.local::<Workers>());
-        let secrets = view.all::<SecretVariable>().map(|item| item.name);
-        let hidden: Vec<_> = secrets.chain(["BELAY_API_KEY"]).map(Into::into).collect();
+        let hidden = hidden(&view);
         let (slot, confinement) = match &isolation {
             Isolation::Confined(confinement) => (&workers.confined, Some(confinement)),
             Isolation::Unconfined => (&workers.unconfined, None),
@@ -81,28 +81,49 @@ impl Subprocess for Local {
         });
         let running = match current {
             Some(running) => running,
-            None => {
-                let binary = self.0.binary.as_deref();
-                let enclosure = match confinement {
-                    Some(confinement) => {
-                        let sandbox = view.get::<dyn Sandbox>().map_err(io::Error::other)?;
-                        let binary = binary.map_or_else(installed_binary, |it| Ok(it.into()))?;
-                        Some(sandbox.enclose(confinement, &binary)?)
-                    }
-                    None => None,
-                };
-                Running {
-                    worker: Worker::start(binary, enclosure, &hidden).await?,
-                    guarded: guarded(confinement),
-                    isolation,
-                    hidden,
-                }
-            }
+            None => Running {
+                worker: self.worker(&view, &isolation).await?,
+                guarded: guarded(confinement),
+                isolation,
+                hidden,
+            },
         };
         let process = slot.insert(running).worker.spawn(&program)?;
         drop(slot);
         Ok(Box::new(process.started().await?))
     }
+
+    async fn spawn_service(
+        &self,
+        view: &View,
+        program: Program,
+        isolation: Isolation,
+    ) -> io::Result<Box<dyn Process>> {
+        let mut worker = self.worker(view, &isolation).await?;
+        let process = worker.spawn(&program)?.started().await?;
+        Ok(Box::new(process.owning(worker)))
+    }
+}
+
+impl Local {
+    async fn worker(&self, view: &View, isolation: &Isolation) -> io::Result<Worker> {
+        let binary = self.0.binary.as_deref();
+        let enclosure = match isolation {
+            Isolation::Confined(confinement) => {
+                let sandbox = view.get::<dyn Sandbox>().map_err(io::Error::other)?;
+                let binary = binary.map_or_else(installed_binary, |it| Ok(it.into()))?;
+                Some(sandbox.enclose(confinement, &binary)?)
+            }
+            Isolation::Unconfined => None,
+        };
+        Worker::start(binary, enclosure, &hidden(view)).await
+    }
+}
+
+/// The environment variables that no child inherits.
+fn hidden(view: &View) -> Vec<String> {
+    let secrets = view.all::<SecretVariable>().map(|item| item.name);
+    secrets.chain(["BELAY_API_KEY"]).map(Into::into).collect()
 }
 
 /// Which files the guarded paths name now. A sandbox guards files and not names, so it is out of date
