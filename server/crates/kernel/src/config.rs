@@ -135,7 +135,7 @@ impl Config {
         key.starts_with(path).then_some(origin)
     }
 
-    fn error(&self, path: &[String], message: &str) -> Error {
+    pub(crate) fn error(&self, path: &[String], message: &str) -> Error {
         let origin = (1..=path.len())
             .rev()
             .find_map(|length| self.origin(&path[..length]));

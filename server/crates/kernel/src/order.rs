@@ -2,14 +2,15 @@
 
 use crate::{Error, Result, Spec};
 
-/// The plugins that `spec` must mount after. Wrappers of one seam stack in the order of their ids.
+/// The plugins that `spec` must mount after.
 pub(crate) fn providers<'a>(spec: &'a Spec, all: &'a [Spec]) -> impl Iterator<Item = &'a Spec> {
     all.iter().filter(move |other| {
         let mut shared = spec
             .needs
             .iter()
             .filter(|seam| other.provides.contains(seam));
-        shared.any(|seam| !(wraps(spec, seam) && wraps(other, seam)) || other.id < spec.id)
+        let inside = (other.wraps, spec.id) > (spec.wraps, other.id);
+        shared.any(|seam| !(wraps(spec, seam) && wraps(other, seam)) || inside)
     })
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Config, Mount, Result};
+use crate::{Config, Mount, Order, Result};
 
 /// The names of the given seams, for [`Plugin::PROVIDES`] and [`Plugin::NEEDS`].
 #[macro_export]
@@ -22,6 +22,10 @@ pub trait Plugin: Send + Sync + 'static {
     const PROVIDES: &[&str] = &[];
     /// These mount first, and this plugin reloads when one of their providers does.
     const NEEDS: &[&str] = &[];
+    /// Its place among the wrappers of a service: the earliest is the outermost. Ties go by id.
+    const WRAPS: Order = Order::NORMAL;
+    /// False if others hold on to its state, so that it cannot be reconfigured while it runs.
+    const RELOADS: bool = true;
     /// Give it `#[serde(default, deny_unknown_fields)]`.
     type Config: Serialize + DeserializeOwned + JsonSchema;
 
@@ -42,10 +46,19 @@ pub struct Spec {
     pub version: &'static str,
     pub provides: &'static [&'static str],
     pub needs: &'static [&'static str],
+    pub(crate) wraps: Order,
+    pub(crate) reloads: bool,
     pub schema: fn() -> schemars::Schema,
     /// The plugin's config with defaults filled in.
     pub(crate) effective: fn(&Config) -> Result<Value>,
     pub(crate) mount: Arc<MountFn>,
+}
+
+/// Specs are equal if they are copies of one value.
+impl PartialEq for Spec {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.mount, &other.mount)
+    }
 }
 
 impl<P: Plugin> From<P> for Spec {
@@ -55,6 +68,8 @@ impl<P: Plugin> From<P> for Spec {
             version: P::VERSION,
             provides: P::PROVIDES,
             needs: P::NEEDS,
+            wraps: P::WRAPS,
+            reloads: P::RELOADS,
             schema: || schemars::schema_for!(P::Config),
             effective: |config| {
                 let typed: P::Config = config.typed(P::ID)?;

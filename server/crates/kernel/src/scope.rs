@@ -46,6 +46,8 @@ impl Drop for Stack {
 struct Mounted {
     spec: Spec,
     table: Value,
+    /// The plugins of outer scopes that provide what it needs.
+    outer: Vec<Weak<Mounted>>,
     effects: Mutex<Effects>,
     leases: watch::Sender<()>,
 }
@@ -89,14 +91,24 @@ impl Scope {
 
     /// Makes `specs` under `config` this scope's plugins, or fails and changes nothing.
     ///
-    /// Plugins that are new or reconfigured mount at once, with all that depend on them. The
-    /// returned future ends when the plugins they replace have drained and been undone;
-    /// dropping it undoes them at once.
+    /// Plugins that are new or reconfigured mount at once, with all that depend on them, here and in
+    /// inner scopes. The returned future ends when the plugins they replace have drained and been
+    /// undone; dropping it undoes them at once.
     pub fn apply(
         &self,
         specs: Vec<Spec>,
         config: Config,
     ) -> Result<impl Future<Output = ()> + use<>> {
+        let retired = self.replace(specs, config)?;
+        Ok(async move {
+            for plugin in retired {
+                plugin.leases.closed().await;
+            }
+        })
+    }
+
+    /// Returns the plugins that left, users first.
+    fn replace(&self, specs: Vec<Spec>, config: Config) -> Result<Vec<Arc<Mounted>>> {
         let _applying = self.0.applying.lock();
         config.check_tables(&specs)?;
         let mut enabled = Vec::new();
@@ -106,7 +118,16 @@ impl Scope {
             }
         }
         let old = self.0.current.lock().running.0.clone();
-        let running = self.mount(&order::sorted(&enabled, &self.inherited())?, &config, &old)?;
+        for plugin in old.iter().filter(|it| !it.spec.reloads) {
+            let id = plugin.spec.id;
+            let changed = !enabled.contains(&plugin.spec) || plugin.table != config.table(id);
+            if specs.contains(&plugin.spec) && changed {
+                return Err(config.error(&[id.into()], "restart belay to change this"));
+            }
+        }
+        let outer = self.outer_plugins();
+        let inherited = Vec::from_iter(outer.iter().flat_map(|it| it.spec.provides).copied());
+        let running = self.mount(&order::sorted(&enabled, &inherited)?, &config, &old, &outer)?;
 
         let kept = |old: &Arc<Mounted>| running.0.iter().any(|new| Arc::ptr_eq(new, old));
         let retired: Vec<_> = old.into_iter().filter(|old| !kept(old)).rev().collect();
@@ -116,17 +137,26 @@ impl Scope {
         (current.specs, current.config, current.running) = (specs, config, running);
         drop(current);
         self.refresh();
-        Ok(async move {
-            for plugin in retired {
-                plugin.leases.closed().await;
-            }
-        })
+        let inner = self.children().into_iter().flat_map(|it| it.follow());
+        Ok(inner.chain(retired).collect())
+    }
+
+    /// Reloads the plugins whose providers in outer scopes have changed. A scope that cannot stand
+    /// on the new ones stays as it is.
+    fn follow(&self) -> Vec<Arc<Mounted>> {
+        let (specs, config) = self.plugins();
+        self.replace(specs, config).unwrap_or_default()
+    }
+
+    /// What was last applied.
+    pub fn plugins(&self) -> (Vec<Spec>, Config) {
+        let current = self.0.current.lock();
+        (current.specs.clone(), current.config.clone())
     }
 
     /// [`apply`](Self::apply) with the same plugins, so that only those whose config changes reload.
     pub fn reconfigure(&self, config: Config) -> Result<impl Future<Output = ()> + use<>> {
-        let specs = self.0.current.lock().specs.clone();
-        self.apply(specs, config)
+        self.apply(self.plugins().0, config)
     }
 
     /// Unloads every plugin of this scope.
@@ -161,7 +191,13 @@ impl Scope {
         Ok(reports)
     }
 
-    fn mount(&self, specs: &[Spec], config: &Config, old: &[Arc<Mounted>]) -> Result<Stack> {
+    fn mount(
+        &self,
+        specs: &[Spec],
+        config: &Config,
+        old: &[Arc<Mounted>],
+        outer: &[Arc<Mounted>],
+    ) -> Result<Stack> {
         let old_specs: Vec<_> = old.iter().map(|plugin| plugin.spec.clone()).collect();
         let mut table = self.outer_table();
         let mut fresh: Vec<&str> = Vec::new();
@@ -169,8 +205,12 @@ impl Scope {
         for spec in specs {
             let settings = config.table(spec.id);
             let providers = |all| order::providers(spec, all).map(|provider| provider.id);
+            let needed =
+                |it: &&Arc<Mounted>| it.spec.provides.iter().any(|it| spec.needs.contains(it));
+            let outer = Vec::from_iter(outer.iter().filter(needed).map(Arc::downgrade));
             let unchanged = old.iter().find(|plugin| {
-                Arc::ptr_eq(&plugin.spec.mount, &spec.mount)
+                plugin.spec == *spec
+                    && (plugin.outer.iter().map(Weak::as_ptr)).eq(outer.iter().map(Weak::as_ptr))
                     && plugin.table == settings
                     && providers(specs).all(|id| !fresh.contains(&id))
                     && providers(specs).count() == providers(&old_specs).count()
@@ -191,6 +231,7 @@ impl Scope {
                     Arc::new(Mounted {
                         spec: spec.clone(),
                         table: settings,
+                        outer,
                         effects,
                         leases,
                     })
@@ -202,22 +243,18 @@ impl Scope {
         Ok(running)
     }
 
-    fn inherited(&self) -> Vec<&'static str> {
+    fn outer_plugins(&self) -> Vec<Arc<Mounted>> {
         let Some(parent) = &self.0.parent else {
             return Vec::new();
         };
-        let mut services = parent.inherited();
-        services.extend(
-            parent
-                .0
-                .current
-                .lock()
-                .running
-                .0
-                .iter()
-                .flat_map(|p| p.spec.provides),
-        );
-        services
+        let mut plugins = parent.outer_plugins();
+        plugins.extend_from_slice(&parent.0.current.lock().running.0);
+        plugins
+    }
+
+    fn children(&self) -> Vec<Scope> {
+        let children = self.0.children.lock();
+        Vec::from_iter(children.iter().filter_map(Weak::upgrade).map(Scope))
     }
 
     fn outer_table(&self) -> Table {
@@ -238,16 +275,7 @@ impl Scope {
             .for_each(|plugin| plugin.add_to(&mut table));
         let stale = std::mem::replace(&mut current.view, View(Arc::new(table)));
         drop((current, stale));
-        let children: Vec<_> = self
-            .0
-            .children
-            .lock()
-            .iter()
-            .filter_map(Weak::upgrade)
-            .collect();
-        children
-            .into_iter()
-            .for_each(|child| Scope(child).refresh());
+        self.children().iter().for_each(Scope::refresh);
     }
 }
 

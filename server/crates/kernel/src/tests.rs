@@ -206,6 +206,47 @@ async fn replacing_a_provider_reloads_its_dependents_and_nothing_else() {
 }
 
 #[tokio::test]
+async fn a_declared_order_puts_a_wrapper_outside_whatever_its_id() {
+    let (t, scope) = (Trace::default(), Scope::default());
+    let log = Spec {
+        wraps: Order::EARLY,
+        ..t.wrapper("log")
+    };
+    apply(&scope, &[&log, &t.wrapper("zip"), &t.db("disk")]).await;
+    assert_eq!(db(&scope), "log(zip(disk))");
+}
+
+#[tokio::test]
+async fn replacing_a_provider_reloads_its_dependents_in_inner_scopes() {
+    let (t, root) = (Trace::default(), Scope::default());
+    apply(&root, &[&t.db("disk")]).await;
+    let session = root.child();
+    let subagent = session.child();
+    apply(&session, &[&t.wrapper("zip"), &t.plain("other", |_| {})]).await;
+    apply(&subagent, &[&t.wrapper("log")]).await;
+    t.take();
+
+    apply(&root, &[&t.db("ram")]).await;
+    assert_eq!(t.take(), "+ram +zip +log -log -zip -disk");
+    assert_eq!(db(&subagent), "log(zip(ram))");
+}
+
+#[tokio::test]
+async fn a_plugin_that_cannot_reload_refuses_a_change_of_its_config() {
+    let (t, scope) = (Trace::default(), Scope::default());
+    let disk = Spec {
+        reloads: false,
+        ..t.db("disk")
+    };
+    apply(&scope, &[&disk]).await;
+    let mut config = Config::default();
+    config.assign("--set", "disk.enabled=false").unwrap();
+    let error = scope.reconfigure(config).err().unwrap().to_string();
+    assert_eq!(error, "--set: `disk`: restart belay to change this");
+    assert_eq!(db(&scope), "disk");
+}
+
+#[tokio::test]
 async fn a_failed_apply_takes_itself_back_and_keeps_the_last_good_tree() {
     let (t, scope) = (Trace::default(), Scope::default());
     apply(&scope, &[&t.db("disk")]).await;

@@ -1,9 +1,8 @@
-//! Keeps the requests in flight, over all sessions of a workspace, under a cap. Its id puts it
-//! outside `deadlines`, so that the wait for a place does not count against them.
+//! Keeps the requests in flight, over all sessions of a workspace, under a cap.
 
 use std::num::NonZeroU16;
 
-use belay_kernel::{Mount, Plugin, Result, seams};
+use belay_kernel::{Mount, Order, Plugin, Result, seams};
 use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,6 +23,8 @@ impl Plugin for RequestCap {
     const ID: &str = "request-cap";
     const PROVIDES: &[&str] = seams![dyn Model];
     const NEEDS: &[&str] = seams![dyn Model];
+    /// Outside the deadlines, so that the wait for a place does not count against them.
+    const WRAPS: Order = Order::EARLY;
     type Config = Config;
 
     fn mount(&self, cx: &mut Mount, config: Config) -> Result<()> {

@@ -17,7 +17,7 @@ pub trait Around: Send + Sync + 'static {
     ) -> Result<Answer, ModelError>;
 }
 
-/// The plugin must both provide and need `dyn Model`. The one with the last id is the outermost.
+/// The plugin must both provide and need `dyn Model`.
 pub fn wrap(cx: &mut Mount, around: impl Around) -> Result<()> {
     let model = cx.need()?;
     cx.provide::<dyn Model>(Arc::new(Wrapped { model, around }));
