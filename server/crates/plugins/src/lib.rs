@@ -46,6 +46,7 @@ mod shown;
 mod sqlite;
 mod titles;
 mod tools;
+mod watch;
 mod workspace;
 mod wrapped_model;
 

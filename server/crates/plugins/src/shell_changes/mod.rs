@@ -9,7 +9,6 @@ mod git;
 mod record;
 mod rules;
 mod tree;
-mod watch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -10,8 +10,8 @@ use belay_seams::{Workspace, forbids, is_protected_name};
 
 use super::copies::{Copies, Version, stamp};
 use super::rules::{self, Rules};
-use super::watch::Watcher;
 use super::{Config, Fallible};
+use crate::watch::Watcher;
 
 /// Up to this many entries, looking at all of them costs less than closing a watcher does.
 const FEW: usize = 64;
