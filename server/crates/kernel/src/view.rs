@@ -34,11 +34,13 @@ pub(crate) struct Entry {
     pub value: Arc<dyn Any + Send + Sync>,
 }
 
+type Hidden = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
 #[derive(Clone)]
 pub(crate) enum Change {
     /// Takes the place of an entry with the same name.
     Add(Entry),
-    Hide(TypeId, Arc<dyn Fn(&str) -> bool + Send + Sync>),
+    Hide(TypeId, Hidden),
 }
 
 /// While one exists, its plugin is not undone.
@@ -47,6 +49,7 @@ pub(crate) type Lease = watch::Receiver<()>;
 #[derive(Clone, Default)]
 pub(crate) struct Table {
     entries: HashMap<TypeId, Vec<Entry>>,
+    hidden: Vec<(TypeId, Hidden)>,
     leases: Vec<Lease>,
 }
 
@@ -65,6 +68,7 @@ impl Table {
                 Change::Hide(seam, hidden) => {
                     let list = self.entries.entry(*seam).or_default();
                     list.retain(|entry| !hidden(&entry.name));
+                    self.hidden.push((*seam, hidden.clone()));
                 }
             }
         }
@@ -107,6 +111,12 @@ impl View {
     /// The hooks or items of a seam, in their declared order.
     pub fn all<S: Seam + ?Sized>(&self) -> impl Iterator<Item = Registered<'_, S>> {
         self.0.all()
+    }
+
+    /// Whether a plugin hides this name, for items that are not registered but found at run time.
+    pub fn hides<S: Seam + ?Sized>(&self, name: &str) -> bool {
+        let mut rules = self.0.hidden.iter();
+        rules.any(|(seam, hidden)| *seam == TypeId::of::<S>() && hidden(name))
     }
 
     pub fn named<S: Seam + ?Sized>(&self, name: &str) -> Option<Arc<S>> {

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use belay_protocol::*;
-use belay_seams::{
-    Agent, Agents, FileFinder, Session, Show, Store, attach, list_commands, status, submit,
-};
+use belay_seams::{Agent, Agents, FileFinder, Show, Store, attach, list_commands, status, submit};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tower_lsp_server::jsonrpc::{Error, ErrorCode, Id, Request, Result};
@@ -48,13 +46,8 @@ impl Front {
             method::LIST_SESSIONS => return self.list_sessions(id, parse(params)?),
             method::READ_EVENTS => return self.read_events(id, parse(params)?),
             method::CLOSE_SESSION => return self.close_session(id, parse(params)?),
-            method::STATUS => return self.describe(id, parse(params)?, status).await,
-            method::LIST_COMMANDS => {
-                let list = |session: &Session| ListCommandsResult {
-                    commands: list_commands(session),
-                };
-                return self.describe(id, parse(params)?, list).await;
-            }
+            method::STATUS => return self.status(id, parse(params)?).await,
+            method::LIST_COMMANDS => return self.list_commands(id, parse(params)?).await,
             method::FIND_FILES => return self.find_files(id, parse(params)?),
             method::FOLLOW_UP => return self.send(id, InboxKind::FollowUp, parse(params)?).await,
             method::STEER => return self.send(id, InboxKind::Steer, parse(params)?).await,
@@ -157,14 +150,18 @@ impl Front {
         Ok(())
     }
 
-    async fn describe<R: serde::Serialize>(
-        &mut self,
-        id: Option<Id>,
-        params: SessionRef,
-        describe: fn(&Session) -> R,
-    ) -> Result<()> {
+    async fn status(&mut self, id: Option<Id>, params: SessionRef) -> Result<()> {
         let agent = self.agent(&params.session_id).await?;
-        self.outbox.answer(id, Ok(describe(agent.session())));
+        self.outbox.answer(id, Ok(status(agent.session())));
+        Ok(())
+    }
+
+    async fn list_commands(&mut self, id: Option<Id>, params: SessionRef) -> Result<()> {
+        let (agent, outbox) = (self.agent(&params.session_id).await?, self.outbox.clone());
+        tokio::spawn(async move {
+            let commands = list_commands(agent.session()).await;
+            outbox.answer(id, Ok(ListCommandsResult { commands }));
+        });
         Ok(())
     }
 

@@ -124,9 +124,8 @@ impl SlashCommand for Help {
     }
 
     async fn run(&self, agent: &Arc<dyn Agent>, _: &str) -> AgentResult<Outcome> {
-        let view = agent.session().view();
-        let commands = view.all::<dyn SlashCommand>();
-        let lines = commands.map(|it| format!("/{:<10} {}\n", it.name, it.value.description()));
+        let commands = all_commands(agent.session()).await.into_iter();
+        let lines = commands.map(|(name, (_, it))| format!("/{name:<10} {}\n", it.description()));
         let files = "@path       Attach a file, or with @path:10-20 some of its lines";
         Ok(Outcome::Say(String::from_iter(lines) + files))
     }

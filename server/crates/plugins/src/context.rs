@@ -33,9 +33,14 @@ impl SlashCommand for Context {
     async fn run(&self, agent: &Arc<dyn Agent>, _: &str) -> AgentResult<Outcome> {
         let (session, view) = (agent.session(), agent.session().view());
         let model = view.get::<dyn Model>()?;
+        let step = StepContext {
+            session: session.clone(),
+            view: view.clone(),
+            cancel: CancellationToken::new(),
+        };
         let header = RequestHeader {
             system: system_prompt(&view),
-            tools: view.get::<dyn Tools>()?.specs(&view),
+            tools: view.get::<dyn Tools>()?.specs(&step).await,
             ..RequestHeader::default()
         };
         let text = session.state(|state| report(state, &header, model.context_window(state)));

@@ -1,5 +1,6 @@
 //! Slash commands: what the user types in a chat that is for belay and not for the model.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,9 +9,9 @@ use belay_protocol::{
     Choice, CommandInfo, InboxKind, Notice, QueuedMessage, SessionId, Status, UserMessage,
 };
 
-use crate::{Agent, AgentError, AgentResult, Model, Session, attach};
+use crate::{Agent, AgentError, AgentResult, Model, Session, attach, caught};
 
-seam!(dyn SlashCommand => "command");
+seam!(dyn SlashCommand => "command", dyn CommandSource => "command-source");
 
 /// Registered under its name, without the slash.
 #[async_trait]
@@ -25,8 +26,51 @@ pub trait SlashCommand: Send + Sync {
     async fn run(&self, agent: &Arc<dyn Agent>, argument: &str) -> AgentResult<Outcome>;
 }
 
+/// Commands that are known only at run time. A fixed command keeps its name, and so does an
+/// earlier source's. Hiding a name under `dyn SlashCommand` hides theirs too.
+#[async_trait]
+pub trait CommandSource: Send + Sync {
+    /// By name, without the slash. It bounds its own wait.
+    async fn commands(&self, session: &Arc<Session>) -> Vec<(String, Arc<dyn SlashCommand>)>;
+}
+
+/// A command and the plugin that it comes from.
+pub type Offered = (&'static str, Arc<dyn SlashCommand>);
+
+/// Every command of the session, by name.
+pub async fn all_commands(session: &Arc<Session>) -> BTreeMap<String, Offered> {
+    let view = session.view();
+    let fixed = view.all::<dyn SlashCommand>();
+    let mut all: BTreeMap<_, _> = fixed
+        .map(|it| (it.name.to_owned(), (it.plugin, it.value.clone())))
+        .collect();
+    for source in view.all::<dyn CommandSource>() {
+        for (name, command) in caught(source.value.commands(session))
+            .await
+            .unwrap_or_default()
+        {
+            if !view.hides::<dyn SlashCommand>(&name) {
+                all.entry(name).or_insert((source.plugin, command));
+            }
+        }
+    }
+    all
+}
+
+/// A fixed command waits for no source.
+pub async fn find_command(session: &Arc<Session>, name: &str) -> Option<Offered> {
+    let view = session.view();
+    let fixed = view.all::<dyn SlashCommand>().find(|it| it.name == name);
+    match fixed {
+        Some(it) => Some((it.plugin, it.value.clone())),
+        None => all_commands(session).await.remove(name),
+    }
+}
+
 pub enum Outcome {
     Done,
+    /// Goes to the inbox in place of what the user typed, and with what they attached.
+    Send(UserMessage),
     /// Logged as a notice.
     Say(String),
     /// The front should show this session from now on.
@@ -54,16 +98,13 @@ pub async fn submit(
     let name = word
         .strip_prefix('/')
         .filter(|name| !name.contains(['/', '.']));
-    let view = agent.session().view();
-    let Some(command) = view
-        .all::<dyn SlashCommand>()
-        .find(|command| Some(command.name) == name)
-    else {
+    let found = match name {
+        Some(name) => find_command(agent.session(), name).await,
+        None => None,
+    };
+    let Some((plugin, command)) = found else {
         if name.is_some() && argument.is_empty() {
-            let known: Vec<_> = view
-                .all::<dyn SlashCommand>()
-                .map(|command| command.name)
-                .collect();
+            let known = Vec::from_iter(all_commands(agent.session()).await.into_keys());
             let known = known.join(", /");
             return Err(AgentError::Invalid(format!(
                 "there is no command `{word}`; choose from: /{known}"
@@ -72,11 +113,15 @@ pub async fn submit(
         let message = attach(agent.session(), message).await?;
         return agent.send(kind, message).map(|_| None);
     };
-    match command.value.run(agent, argument.trim()).await? {
+    match command.run(agent, argument.trim()).await? {
         Outcome::Done => agent.session().commit()?,
+        Outcome::Send(mut sent) => {
+            sent.attachments.extend(message.attachments);
+            agent.send(kind, sent)?;
+        }
         Outcome::Say(text) => {
             _ = agent.session().append(Notice {
-                plugin: command.plugin.into(),
+                plugin: plugin.into(),
                 text,
             })?
         }
@@ -89,12 +134,12 @@ pub async fn submit(
     Ok(None)
 }
 
-pub fn list_commands(session: &Session) -> Vec<CommandInfo> {
-    let view = session.view();
-    let commands = view.all::<dyn SlashCommand>().map(|command| CommandInfo {
-        name: command.name.into(),
-        description: command.value.description().into(),
-        choices: command.value.choices(session),
+pub async fn list_commands(session: &Arc<Session>) -> Vec<CommandInfo> {
+    let commands = all_commands(session).await.into_iter();
+    let commands = commands.map(|(name, (_, command))| CommandInfo {
+        name,
+        description: command.description().into(),
+        choices: command.choices(session),
     });
     commands.collect()
 }

@@ -20,7 +20,7 @@ seam!(dyn Tool => "tool", dyn Tools => "tools");
 #[async_trait]
 pub trait Tools: Send + Sync {
     /// What the model is offered, sorted by name.
-    fn specs(&self, view: &View) -> Vec<ToolSpec>;
+    async fn specs(&self, step: &StepContext) -> Vec<ToolSpec>;
     /// Logs exactly one result for each call, in order, under the event `parent`.
     async fn run(&self, step: &StepContext, parent: Seq, calls: &[Call]) -> AgentResult<()>;
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use belay_protocol::Seq;
-use belay_seams::{FileFinder, Review, SlashCommand};
+use belay_seams::{FileFinder, Review, all_commands, find_command};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use serde_json::{Value, json};
@@ -57,20 +57,20 @@ impl Front {
             .strip_prefix('/')
             .filter(|command| !command.contains('\n'))?;
         let id = self.chat(&document.path).session.clone()?;
-        let session = self.sessions.get(&id)?.agent.session();
-        let view = session.view();
-        let wanted = word.to_lowercase();
-        let mut offers = Vec::new();
-        match command.split_once(' ') {
-            None => {
-                let all = view.all::<dyn SlashCommand>();
-                offers.extend(
-                    all.map(|it| (format!("/{}", it.name), it.value.description().to_owned())),
-                );
-                offers.retain(|(name, _)| name.starts_with(&wanted));
-            }
-            Some((name, argument)) if argument.trim_start() == word => {
-                for choice in view.named::<dyn SlashCommand>(name)?.choices(session) {
+        let session = self.sessions.get(&id)?.agent.session().clone();
+        let named = match command.split_once(' ') {
+            None => None,
+            Some((name, argument)) if argument.trim_start() == word => Some(name.to_owned()),
+            Some(_) => return None,
+        };
+        let found = async move {
+            let wanted = word.to_lowercase();
+            let mut offers = Vec::new();
+            if let Some(name) = named {
+                let Some((_, command)) = find_command(&session, &name).await else {
+                    return Value::Null;
+                };
+                for choice in command.choices(&session) {
                     let now = if choice.current { " (current)" } else { "" };
                     offers.push((choice.value, choice.detail + now));
                 }
@@ -78,18 +78,15 @@ impl Front {
                     format!("{value} {detail}").to_lowercase().contains(&wanted)
                 });
                 offers.sort_by_key(|(value, _)| !value.starts_with(&wanted));
+            } else {
+                for (name, (_, command)) in all_commands(&session).await {
+                    offers.push((format!("/{name}"), command.description().to_owned()));
+                }
+                offers.retain(|(name, _)| name.starts_with(&wanted));
             }
-            Some(_) => return None,
-        }
-        Some(
-            ready(completions(
-                &word,
-                range,
-                CompletionItemKind::Keyword,
-                offers,
-            ))
-            .boxed(),
-        )
+            completions(&word, range, CompletionItemKind::Keyword, offers)
+        };
+        Some(found.boxed())
     }
 
     /// The file that the word at the cursor names, or else the whole of the tool call there.

@@ -42,7 +42,7 @@ impl Loop for AgentLoop {
                 view: session.view(),
                 cancel: cancel.clone(),
             };
-            let header = assemble(&cx)?;
+            let header = assemble(&cx).await?;
             let start = match claim::begin_step(&cx, std::mem::take(&mut first_step)).await {
                 Ok(start) => start,
                 Err(end) => return Ok(end),
@@ -117,11 +117,11 @@ async fn act(cx: &StepContext, start: Seq, mut message: AssistantMessage) -> Age
     ))
 }
 
-fn assemble(cx: &StepContext) -> AgentResult<RequestHeader> {
+async fn assemble(cx: &StepContext) -> AgentResult<RequestHeader> {
     let model = cx.view.get::<dyn Model>()?;
     let route = cx.session.state(|state| model.route(state))?;
     dialect(&cx.view, &route.api)?;
-    let tools = cx.view.get::<dyn Tools>()?.specs(&cx.view);
+    let tools = cx.view.get::<dyn Tools>()?.specs(cx).await;
     Ok(RequestHeader {
         route,
         system: system_prompt(&cx.view),

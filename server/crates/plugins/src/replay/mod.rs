@@ -5,6 +5,7 @@
 
 mod compare;
 mod model;
+mod offer;
 mod player;
 mod record;
 mod score;

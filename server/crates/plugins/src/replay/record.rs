@@ -28,6 +28,7 @@ pub enum Record {
     Links(BTreeMap<PathBuf, PathBuf>),
     Rules(Vec<String>),
     Sandbox(Walls),
+    Offer(Offer),
     Plan(Vec<Touch>),
     RetryAfterMs(u64),
 }
@@ -58,6 +59,13 @@ pub struct Walls {
     pub nested: bool,
     /// Why there is no sandbox.
     pub lacking: Option<String>,
+}
+
+/// The gates that were open, and the tools that sources had.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub open: Vec<String>,
+    pub sourced: Vec<ToolSpec>,
 }
 
 /// An [`Access`] without the content of a write. Paths in the workspace are relative.
@@ -137,6 +145,7 @@ impl Record {
                 (Some(latest), _) => *latest == self,
                 (None, Self::Links(links)) => links.is_empty(),
                 (None, Self::Rules(rules)) => rules.is_empty(),
+                (None, Self::Offer(offer)) => *offer == Offer::default(),
                 (None, _) => false,
             }
         });
@@ -251,6 +260,12 @@ impl PreStep for Hooks {
                 note_model(step, &*model, &route);
             }
         }
+        let extras = Extras::latest(step);
+        let offer = Offer {
+            open: extras.open_gates,
+            sourced: Vec::from_iter(extras.sourced.values().map(|it| it.spec().clone())),
+        };
+        Record::Offer(offer).log_if_new(session);
         Input::Keep
     }
 }

@@ -114,6 +114,7 @@ impl Plugin for RecordedWorld {
             };
             cx.add::<dyn Tool>(tool.name, Arc::new(recorded));
         }
+        super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
         cx.provide::<dyn Rules>(self.player.clone());
         if self.outer.get::<dyn Approver>().is_ok() {
             cx.provide::<dyn Approver>(self.player.clone());
@@ -185,10 +186,10 @@ impl Approver for Player {
 }
 
 /// Today's name, description and schema, with the recorded plan and result.
-struct RecordedTool {
-    real: Arc<dyn Tool>,
-    player: Arc<Player>,
-    live: Option<Arc<dyn LiveTools>>,
+pub struct RecordedTool {
+    pub real: Arc<dyn Tool>,
+    pub player: Arc<Player>,
+    pub live: Option<Arc<dyn LiveTools>>,
 }
 
 #[async_trait]

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
-use belay_kernel::{Mount, Plugin, Result, View, seams};
+use belay_kernel::{Mount, Plugin, Result, seams};
 use belay_protocol::{Call, Seq, ToolSpec};
 use belay_seams::*;
 use schemars::JsonSchema;
@@ -47,10 +47,9 @@ impl Plugin for ToolsPlugin {
 
 #[async_trait]
 impl Tools for Config {
-    fn specs(&self, view: &View) -> Vec<ToolSpec> {
-        view.all::<dyn Tool>()
-            .map(|tool| tool.value.spec().clone())
-            .collect()
+    async fn specs(&self, step: &StepContext) -> Vec<ToolSpec> {
+        let tools = offer(step).await;
+        tools.values().map(|tool| tool.spec().clone()).collect()
     }
 
     async fn run(&self, step: &StepContext, parent: Seq, calls: &[Call]) -> AgentResult<()> {
@@ -63,7 +62,7 @@ impl Tools for Config {
         let pool = Arc::new(Semaphore::new(self.parallel.get().into()));
         let mut running = VecDeque::new();
         for call in calls {
-            let call = Resolved::new(&step.view, call);
+            let call = Resolved::new(step, call).await;
             let barrier = !call.shared();
             if barrier {
                 settle_all(&mut running).await?;

@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use belay_kernel::View;
 use belay_protocol::*;
 use belay_seams::*;
 use futures::FutureExt;
@@ -22,9 +21,9 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    pub fn new(view: &View, call: &Call) -> Self {
-        let tool = view.named::<dyn Tool>(&call.name).ok_or_else(|| {
-            let known: Vec<_> = view.all::<dyn Tool>().map(|tool| tool.name).collect();
+    pub async fn new(step: &StepContext, call: &Call) -> Self {
+        let tool = find_tool(step, &call.name).await.ok_or_else(|| {
+            let known: Vec<_> = Extras::latest(step).with_fixed(step).into_keys().collect();
             let message = format!(
                 "There is no tool `{}`. Use one of: {}.",
                 call.name,
