@@ -40,6 +40,7 @@ mod store;
 mod subprocess;
 mod support;
 mod swaps;
+mod symbols;
 mod torture;
 mod trust;
 mod turns;

@@ -44,6 +44,7 @@ mod sandbox;
 mod shell_changes;
 mod shown;
 mod sqlite;
+mod symbols;
 mod titles;
 mod tools;
 mod watch;
@@ -105,5 +106,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         diagnostics::DiagnosticsPlugin.into(),
         file_tools::FileTools.into(),
         search_tools::SearchTools.into(),
+        symbols::LocalIndex.into(),
+        symbols::SymbolsTool.into(),
     ]
 }

@@ -143,6 +143,7 @@ async fn files(
         glob,
         exclude,
         limit,
+        ..FileQuery::default()
     })
 }
 

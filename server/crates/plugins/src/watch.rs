@@ -1,8 +1,30 @@
 //! Which paths may have changed. inotify queues an event before the write returns, so once a command
 //! has ended the queue has all that it did. No other system promises that, so they have no watcher.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 #[cfg(target_os = "linux")]
 pub use linux::Watcher;
+
+/// Changes with each write and each change of mode, unless that comes in the same tick of the clock.
+pub fn stamp(file: &Metadata) -> i64 {
+    let facts = [
+        file.ino() as i64,
+        file.len() as i64,
+        file.mode().into(),
+        file.ctime(),
+        file.ctime_nsec(),
+    ];
+    let mix =
+        |sum: i64, fact: i64| (sum.rotate_left(23) ^ fact).wrapping_mul(0x2545_f491_4f6c_dd1d);
+    facts.into_iter().fold(1, mix) | 1
+}
+
+pub fn changed_at(file: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
+}
 
 #[cfg(target_os = "linux")]
 mod linux {

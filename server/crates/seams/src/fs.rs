@@ -135,6 +135,8 @@ pub struct FileQuery {
     pub glob: Option<String>,
     /// Files and folders to leave out.
     pub exclude: Vec<PathBuf>,
+    /// Files that count as being there, even if the disk lacks them.
+    pub unsaved: Vec<PathBuf>,
     /// The most results to return.
     pub limit: usize,
 }

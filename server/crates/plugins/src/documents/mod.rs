@@ -164,13 +164,15 @@ impl FileSystem for Overlay {
                 && let Some(file) = self.unsaved(&path)
             {
                 let text = String::from_utf8_lossy(&Encoding::decode(&file)).into_owned();
+                query.files.unsaved.push(path.clone());
                 query.overlays.insert(path, text);
             }
         }
         self.disk.grep(query).await
     }
 
-    async fn glob(&self, query: FileQuery) -> FsResult<Found<PathBuf>> {
+    async fn glob(&self, mut query: FileQuery) -> FsResult<Found<PathBuf>> {
+        query.unsaved.extend(self.buffers.unsaved_files());
         self.disk.glob(query).await
     }
 }

@@ -3,7 +3,7 @@
 //! Resolving and small reads run on the caller's thread, as a hop to another costs more than they do.
 
 mod path;
-mod search;
+pub(crate) mod search;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -114,8 +114,11 @@ impl FileSystem for Disk {
 
 /// As [`FileSystem::read`] up to [`MAX_FILE`], on the caller's thread.
 pub fn read_now(path: &Path) -> FsResult<Option<Vec<u8>>> {
-    let read =
-        open(path).and_then(|(file, size)| read_all(&file, size, MAX_FILE).map_err(at(path)));
+    read_now_up_to(path, MAX_FILE)
+}
+
+pub fn read_now_up_to(path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>> {
+    let read = open(path).and_then(|(file, size)| read_all(&file, size, limit).map_err(at(path)));
     match read {
         Err(FsError::NotFound(_)) => Ok(None),
         read => read.map(Some),
@@ -145,7 +148,7 @@ async fn blocking<T: Send + 'static>(
     done.map_err(|error| FsError::Failed(error.to_string()))?
 }
 
-async fn until_dropped<T: Send + 'static>(
+pub(crate) async fn until_dropped<T: Send + 'static>(
     work: impl FnOnce(&CancellationToken) -> FsResult<T> + Send + 'static,
 ) -> FsResult<T> {
     let stop = CancellationToken::new();

@@ -23,8 +23,8 @@ const MAX_LINE: usize = 64 << 20;
 pub fn glob(query: &FileQuery, stop: &CancellationToken) -> FsResult<Found<PathBuf>> {
     let first = &First::new(query.limit);
     let failure = walk(query, stop, || {
-        |entry: &DirEntry| {
-            first.add([entry.path().to_owned()]);
+        |path: &Path, _| {
+            first.add([path.to_owned()]);
             Ok(())
         }
     })?;
@@ -46,9 +46,7 @@ pub fn grep(query: &GrepQuery, stop: &CancellationToken) -> FsResult<Found<Match
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_LINE))
             .build();
-        move |entry: &DirEntry| {
-            let path = entry.path();
-            let regular = entry.file_type().is_some_and(|kind| kind.is_file());
+        move |path: &Path, regular: bool| {
             if !regular || first.is_full_before(|last| last.path.as_path() < path) {
                 return Ok(());
             }
@@ -72,12 +70,19 @@ pub fn grep(query: &GrepQuery, stop: &CancellationToken) -> FsResult<Found<Match
 }
 
 fn excerpt(matcher: &RegexMatcher, line: &[u8]) -> String {
+    around(line, || {
+        let found = matcher.find(line).ok().flatten();
+        found.map_or(0, |found| found.start())
+    })
+}
+
+/// A line, or of a long one the part around the byte that `place` finds.
+pub fn around(line: &[u8], place: impl FnOnce() -> usize) -> String {
     let line = line.trim_ascii_end();
     if line.len() <= SHOWN {
         return String::from_utf8_lossy(line).into_owned();
     }
-    let found = matcher.find(line).ok().flatten();
-    let start = found.map_or(0, |found| found.start().saturating_sub(SHOWN / 3));
+    let start = place().min(line.len()).saturating_sub(SHOWN / 3);
     let end = line.len().min(start + SHOWN);
     let text = String::from_utf8_lossy(&line[start..end]);
     let dots = |cut| if cut { "…" } else { "" };
@@ -86,8 +91,8 @@ fn excerpt(matcher: &RegexMatcher, line: &[u8]) -> String {
 }
 
 /// Visits all but folders, with one visitor for each thread, and follows no link.
-/// Returns the failure that sorts first.
-fn walk<V: FnMut(&DirEntry) -> io::Result<()> + Send>(
+/// A visitor hears whether the file is a regular one. Returns the failure that sorts first.
+fn walk<V: FnMut(&Path, bool) -> io::Result<()> + Send>(
     query: &FileQuery,
     stop: &CancellationToken,
     visitor: impl Fn() -> V,
@@ -98,39 +103,43 @@ fn walk<V: FnMut(&DirEntry) -> io::Result<()> + Send>(
         built.map_err(|error| FsError::Failed(error.to_string()))
     });
     let glob = glob.transpose()?.map(|glob| glob.compile_matcher());
-    let metadata = root.symlink_metadata().map_err(at(root))?;
+    let wanted = |path: &Path| {
+        glob.as_ref().is_none_or(|glob| {
+            path == root || glob.is_match(path.strip_prefix(root).unwrap_or(path))
+        })
+    };
+    let failures = &First::new(1);
+    let note = |path: &Path, visited: io::Result<()>| {
+        if let Err(error) = visited {
+            failures.add([at(path)(error).to_string()]);
+        }
+    };
+    let absent = |path: &&PathBuf| path.symlink_metadata().is_err();
+    let mut unborn = Vec::from_iter(query.unsaved.iter().filter(absent));
+    unborn.retain(|path| wanted(path) && comes_to(root, &query.exclude, path));
+    for path in &unborn {
+        note(path, visitor()(path, true));
+    }
+    let metadata = match root.symlink_metadata() {
+        Err(_) if !unborn.is_empty() => return Ok(failures.items.lock().pop_first()),
+        metadata => metadata.map_err(at(root))?,
+    };
     if !metadata.is_dir() {
         path::regular(&metadata).map_err(at(root))?;
     }
     if path::resolve(Path::new("/"), root).map_err(at(root))? != *root {
         return Err(FsError::Changed(root.clone()));
     }
-    let exclude: BTreeSet<_> = query.exclude.iter().cloned().collect();
     let depth = (query.glob.as_deref())
         .filter(|glob| !glob.contains("**"))
         .map(|glob| glob.split('/').count());
-    let failures = &First::new(1);
-    let (glob, mut walker) = (&glob, WalkBuilder::new(root));
-    // Only when it requires git does the walker stop reading rules at the top of a repository.
-    let repository = root.ancestors().find(|folder| folder.join(".git").exists());
-    walker.require_git(repository.is_some());
-    walker.parents(!ignored_from_above(root, repository));
-    walker.hidden(false).max_depth(depth);
-    walker
-        .filter_entry(move |entry| entry.file_name() != ".git" && !exclude.contains(entry.path()));
-    walker.build_parallel().run(|| {
-        let mut visit = visitor();
+    let mut walker = walker(root, &query.exclude, |_| true);
+    walker.max_depth(depth).build_parallel().run(|| {
+        let (mut visit, wanted, note) = (visitor(), &wanted, &note);
         Box::new(move |entry| {
-            let wanted = |entry: &DirEntry| {
-                let below = entry.path().strip_prefix(root).unwrap_or(entry.path());
-                !entry.file_type().is_some_and(|kind| kind.is_dir())
-                    && (entry.depth() == 0 || glob.as_ref().is_none_or(|it| it.is_match(below)))
-            };
-            match entry {
-                Ok(entry) if wanted(&entry) => {
-                    if let Err(error) = visit(&entry) {
-                        failures.add([at(entry.path())(error).to_string()]);
-                    }
+            match entry.as_ref().map(|it| (it.path(), it.file_type())) {
+                Ok((path, Some(kind))) if !kind.is_dir() && wanted(path) => {
+                    note(path, visit(path, kind.is_file()));
                 }
                 Err(error) if error.is_io() => failures.add([error.to_string()]),
                 _ => {}
@@ -142,6 +151,36 @@ fn walk<V: FnMut(&DirEntry) -> io::Result<()> + Send>(
         })
     });
     Ok(failures.items.lock().pop_first())
+}
+
+/// Walks what a search sees. `enter` is asked last, and about a folder before it is listed.
+pub fn walker(
+    root: &Path,
+    exclude: &[PathBuf],
+    enter: impl Fn(&DirEntry) -> bool + Send + Sync + 'static,
+) -> WalkBuilder {
+    // This set is asked about every file. It is nearly always empty, and then costs nothing.
+    let exclude = exclude.iter().filter(|path| path.starts_with(root));
+    let exclude: BTreeSet<_> = exclude.cloned().collect();
+    let mut walker = WalkBuilder::new(root);
+    // Only when it requires git does the walker stop reading rules at the top of a repository.
+    let repository = root.ancestors().find(|folder| folder.join(".git").exists());
+    walker.require_git(repository.is_some());
+    walker.parents(!ignored_from_above(root, repository));
+    walker.hidden(false).filter_entry(move |entry| {
+        entry.file_name() != ".git" && !exclude.contains(entry.path()) && enter(entry)
+    });
+    walker
+}
+
+/// Whether a search from `root` would come to `file`, which need not exist.
+pub fn comes_to(root: &Path, exclude: &[PathBuf], file: &Path) -> bool {
+    file.strip_prefix(root).is_ok_and(|below| {
+        let mut rules = walker(root, &[], |_| true).build_matchers().into_iter();
+        !forbids(exclude, file)
+            && below.iter().all(|name| name != ".git")
+            && rules.all(|mut rules| !rules.matched(below, false).is_ignore())
+    })
 }
 
 /// Whether the rules of outer folders hide all of `root`, as those of a build folder or of a home

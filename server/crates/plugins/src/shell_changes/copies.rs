@@ -7,7 +7,7 @@ use std::fs::{DirBuilder, File, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use belay_seams::{MAX_FILE, Workspace};
 use rusqlite::{Connection, TransactionBehavior, params};
@@ -15,6 +15,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use super::git::Git;
 use super::{Config, Fallible};
 use crate::local_fs::read_now;
+pub use crate::watch::{changed_at, stamp};
 
 const SCHEMA: &str = "
     PRAGMA synchronous = OFF;
@@ -43,24 +44,6 @@ impl Version {
     pub fn same(&self, other: &Self) -> bool {
         (self.mode, &self.content) == (other.mode, &other.content) && !self.content.is_empty()
     }
-}
-
-/// Changes with each write and each change of mode, unless that comes in the same tick of the clock.
-pub fn stamp(file: &Metadata) -> i64 {
-    let facts = [
-        file.ino() as i64,
-        file.len() as i64,
-        file.mode().into(),
-        file.ctime(),
-        file.ctime_nsec(),
-    ];
-    let mix =
-        |sum: i64, fact: i64| (sum.rotate_left(23) ^ fact).wrapping_mul(0x2545_f491_4f6c_dd1d);
-    facts.into_iter().fold(1, mix) | 1
-}
-
-pub fn changed_at(file: &Metadata) -> SystemTime {
-    UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
 }
 
 pub struct Copies {
