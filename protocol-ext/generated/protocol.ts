@@ -52,7 +52,16 @@ writes?: Array<FsWrite>,
 /**
  * The rules that `session` or `always` would store. With none, those mean `once`.
  */
-rules?: Array<string>, };
+rules?: Array<string>,
+/**
+ * Markdown to read whole and accept. A rejection's message is feedback on it.
+ */
+plan?: string | null,
+/**
+ * If present, even empty, `reason` is a question. The answer is the message of a `once`:
+ * one of these or any other text.
+ */
+choices?: Array<string> | null, };
 
 export type ApprovalDecided = { id: number, decision: Decision,
 /**
@@ -131,7 +140,11 @@ failed?: boolean,
 /**
  * A unified diff of what changed.
  */
-diff?: string | null, location?: Location | null, };
+diff?: string | null, location?: Location | null,
+/**
+ * The to-do list as it stands from here on.
+ */
+checklist?: Array<Task> | null, };
 
 /**
  * One value that a slash command's argument can take.
@@ -659,6 +672,10 @@ export type SurfaceReplace = { from: number, to: number, text: string,
  * this many bytes of its start and end, with `text` in between.
  */
 keep?: number | null, };
+
+export type Task = { text: string, status: TaskStatus, };
+
+export type TaskStatus = "pending" | "active" | "done";
 
 export type ToolCall = { callId: string, name: string,
 /**

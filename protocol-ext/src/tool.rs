@@ -70,7 +70,19 @@ wire! {
         pub diff: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub location: Option<Location>,
+        /// The to-do list as it stands from here on.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub checklist: Option<Vec<Task>>,
     }
+
+    pub struct Task {
+        pub text: String,
+        pub status: TaskStatus,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum TaskStatus { Pending, Active, Done }
 
     pub struct Location {
         /// Absolute, or relative to the workspace.
@@ -98,6 +110,13 @@ wire! {
         /// The rules that `session` or `always` would store. With none, those mean `once`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub rules: Vec<String>,
+        /// Markdown to read whole and accept. A rejection's message is feedback on it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub plan: Option<String>,
+        /// If present, even empty, `reason` is a question. The answer is the message of a `once`:
+        /// one of these or any other text.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub choices: Option<Vec<String>>,
     }
 
     pub struct ApprovalDecided {

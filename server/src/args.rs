@@ -183,6 +183,15 @@ pub struct Run {
     /// Answer every approval [default: ask on a terminal, else none]
     #[arg(long, value_name = "WHICH")]
     pub approve: Option<Approve>,
+    /// Change nothing until a plan is accepted
+    #[arg(long)]
+    pub plan: bool,
+    /// Keep going until a check says that this is met; it is also the default prompt
+    #[arg(long, value_name = "TEXT")]
+    pub goal: Option<String>,
+    /// The goal is met when this command exits with 0 [default: a model judges]
+    #[arg(long, value_name = "COMMAND", requires = "goal")]
+    pub check: Option<String>,
 }
 
 #[derive(clap::Args)]

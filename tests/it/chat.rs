@@ -325,3 +325,43 @@ fn a_client_with_a_renderer_gets_status_commands_and_files() {
     lsp.say("followUp", &session, "/new");
     assert_ne!(switched(&mut lsp), session);
 }
+
+#[test]
+fn planning_in_the_chat_file_takes_typed_replies_and_code_actions() {
+    let model = crate::planning::tour();
+    let world = World::new().with_model(&model);
+    let mut chat = Chat::open(&world, "helix");
+    let act = |chat: &mut Chat, title: &str| {
+        let at = chat.0.position(0);
+        let params = json!({"textDocument": {"uri": chat.0.uri}, "range": {"start": at, "end": at}, "context": {"diagnostics": []}});
+        let actions = chat.0.lsp.request("textDocument/codeAction", params);
+        let mut all = actions.as_array().unwrap().iter();
+        let action = all
+            .find(|it| it["title"] == title)
+            .unwrap_or_else(|| panic!("{actions}"));
+        chat.0
+            .lsp
+            .request("workspace/executeCommand", action["command"].clone());
+    };
+    chat.send("/plan Add a cache.");
+    chat.shows("2. Redis");
+    chat.shows("waiting for your answer");
+    assert!(
+        chat.0
+            .text
+            .contains("- [x] Read the code\n- [>] Choose a store\n- [ ] Write it")
+    );
+    let bare = json!({"command": "belay.approve"});
+    let (_, why) = chat.0.lsp.refusal("workspace/executeCommand", bare);
+    assert!(why.contains("answer it"), "{why}");
+    act(&mut chat, "belay: Answer: Redis");
+    chat.shows("For how long?");
+    chat.send("A week");
+    chat.shows("## Accept this plan?");
+    chat.shows("Keep entries for ever.");
+    chat.send("Let them expire");
+    chat.shows("Expire entries.");
+    act(&mut chat, "belay: Accept the plan: Cache");
+    chat.shows("All done.");
+    crate::planning::toured(&world, &model);
+}

@@ -23,6 +23,7 @@ mod neovim;
 mod neovim_plugin;
 mod page;
 mod permissions;
+mod planning;
 mod protocol;
 mod providers;
 mod real_model;

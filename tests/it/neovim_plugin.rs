@@ -228,3 +228,27 @@ fn a_path_in_an_answer_opens_and_diagnostics_reach_the_model() {
     nvim.enter(":echo 'at' expand('%:t') line('.')");
     nvim.shows("at a|b.txt 2");
 }
+
+#[test]
+fn planning_in_neovim_shows_the_list_the_question_and_the_plan() {
+    let model = crate::planning::tour();
+    let Some(world) = world(&model) else { return };
+    let nvim = start(&world, WIDE);
+    nvim.enter(":Belay send /plan Add a cache.");
+    nvim.shows("needs an answer");
+    nvim.shows("[>] Choose a store");
+    nvim.shows("2. Redis");
+    nvim.enter(":Belay approve");
+    nvim.shows("3: Another answer");
+    nvim.enter("2");
+    nvim.shows("For how long?");
+    nvim.enter(":Belay approve");
+    nvim.shows("Answer:");
+    nvim.enter("A week");
+    nvim.shows("Keep entries for ever.");
+    nvim.enter(":Belay reject Let them expire");
+    nvim.shows("Expire entries.");
+    nvim.enter(":Belay approve");
+    nvim.shows("All done.");
+    crate::planning::toured(&world, &model);
+}

@@ -38,12 +38,15 @@ pub fn extension() -> Option<PathBuf> {
 }
 
 /// The tools' folder, and the extension's with a fresh package in it.
-fn packaged() -> Option<(PathBuf, PathBuf)> {
+pub fn packaged() -> Option<(PathBuf, PathBuf)> {
     let extension = extension()?;
     let tools = tool("editors")?.parent()?.to_owned();
-    run(Command::new("npm")
-        .args(["run", "package"])
-        .current_dir(&extension));
+    static PACKAGED: std::sync::Once = std::sync::Once::new();
+    PACKAGED.call_once(|| {
+        run(Command::new("npm")
+            .args(["run", "package"])
+            .current_dir(&extension))
+    });
     Some((tools, extension))
 }
 

@@ -81,6 +81,12 @@ impl Transcript {
                 self.end_answer(screen);
             }
             Body::ToolCall(call) => self.know(event.seq, call),
+            Body::ApprovalAsked(ApprovalAsked {
+                plan: Some(plan), ..
+            }) => {
+                self.answer(plan, screen);
+                self.end_answer(screen);
+            }
             Body::ToolResult(result) => self.result(event, result, screen),
             Body::SurfaceReplace(span) => note(screen, belay_session::display::replaced(span)),
             Body::Notice(notice) => notice.text.lines().for_each(|line| note(screen, line)),
@@ -140,6 +146,17 @@ impl Transcript {
             (style::PLAIN, &spaced(" ", text::shorten(&title, 120))),
             (style::DIM, &spaced(" · ", text::outcome(result))),
         ]);
+        for task in result.card.checklist.iter().flatten() {
+            let look = match task.status {
+                TaskStatus::Pending => style::PLAIN,
+                TaskStatus::Active => style::BOLD,
+                TaskStatus::Done => style::DIM,
+            };
+            screen.line(&[
+                (style::PLAIN, "    "),
+                (look, &belay_session::display::task(task)),
+            ]);
+        }
         if let Some(diff) = &result.card.diff
             && self.asked_diff.take().as_ref() != Some(diff)
         {

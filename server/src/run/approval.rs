@@ -1,4 +1,5 @@
-//! Answers approvals: by `--approve`, or by asking at the terminal, one at a time.
+//! Answers approvals: by `--approve`, or by asking at the terminal, one at a time. Only a person
+//! answers a question.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -7,25 +8,31 @@ use std::os::fd::AsFd;
 
 use belay_protocol::{ApprovalAsked, ApprovalDecided, Decision, Seq};
 use belay_seams::Session;
+use belay_session::display;
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::oneshot;
 
-use crate::args::Approve;
+use crate::args::{Approve, Run};
 use crate::render::{Screen, style};
 
 const UNATTENDED: &str = "Nobody is here to approve this: the run has no `--approve all`.";
+const UNASKED: &str = "Nobody is here to ask: the run has no terminal.";
+const UNREAD: &str = "Nobody is here to accept it. It is printed for later, so end your turn.";
 
 pub struct Approver {
     given: Option<Approve>,
+    /// A plan goes to stdout like an answer, which the user may not be looking at.
+    repeats_plan: bool,
     /// The first is the one on the screen.
     waiting: VecDeque<(Seq, ApprovalAsked)>,
     reply: Option<oneshot::Receiver<String>>,
 }
 
 impl Approver {
-    pub fn new(given: Option<Approve>) -> Self {
+    pub fn new(args: &Run) -> Self {
         Self {
-            given,
+            given: args.approve,
+            repeats_plan: args.json || !io::stdout().is_terminal(),
             waiting: VecDeque::new(),
             reply: None,
         }
@@ -52,9 +59,15 @@ impl Approver {
 
     pub fn take_reply(&mut self, reply: Option<String>, session: &Session, screen: &mut Screen) {
         self.reply = None;
-        let has_rules = self.waiting.front().is_some_and(|w| !w.1.rules.is_empty());
+        let Some((_, asked)) = self.waiting.front() else {
+            return;
+        };
         let answer = match reply {
-            Some(reply) => parse(&reply, has_rules),
+            Some(reply) => match &asked.choices {
+                Some(_) if reply.trim().is_empty() => None,
+                Some(choices) => Some((Decision::Once, Some(display::chosen(choices, &reply)))),
+                None => parse(&reply, !asked.rules.is_empty()),
+            },
             None => {
                 screen.line(&[]);
                 Some((Decision::Reject, None))
@@ -62,7 +75,7 @@ impl Approver {
         };
         match answer {
             Some((decision, message)) => self.decide(session, decision, message),
-            None if self.listen(screen, has_rules).is_some() => return,
+            None if self.listen(screen).is_some() => return,
             None => {}
         }
         self.next(session, screen);
@@ -78,26 +91,46 @@ impl Approver {
 
     fn next(&mut self, session: &Session, screen: &mut Screen) {
         while let Some((_, asked)) = self.waiting.front() {
-            if self.given.is_none() && terminal().is_some() {
+            let (question, plan) = (asked.choices.is_some(), asked.plan.is_some());
+            if (question || self.given.is_none()) && terminal().is_some() {
+                let unseen = asked.plan.iter().filter(|_| self.repeats_plan);
+                for line in unseen.flat_map(|plan| plan.lines()) {
+                    screen.line(&[(style::PLAIN, line)]);
+                }
                 describe(asked, screen);
-                if self.listen(screen, !asked.rules.is_empty()).is_some() {
+                if self.listen(screen).is_some() {
                     return;
                 }
             }
             match self.given {
+                _ if question => self.decide(session, Decision::Reject, Some(UNASKED.into())),
+                Some(Approve::None) | None if plan => {
+                    let hint = format!(
+                        "To carry the plan out: belay run --resume {} --approve all \"Go ahead.\"",
+                        session.id()
+                    );
+                    screen.line(&[(style::DIM, &hint)]);
+                    self.decide(session, Decision::Reject, Some(UNREAD.into()))
+                }
                 Some(Approve::All) => self.decide(session, Decision::Once, None),
                 _ => self.decide(session, Decision::Reject, Some(UNATTENDED.into())),
             }
         }
     }
 
-    fn listen(&mut self, screen: &mut Screen, has_rules: bool) -> Option<()> {
+    fn listen(&mut self, screen: &mut Screen) -> Option<()> {
+        let (_, asked) = self.waiting.front()?;
         let terminal = terminal()?;
         // What was typed before the question appeared is no answer to it.
         tcflush(&terminal, QueueSelector::IFlush).ok()?;
-        let choices = match has_rules {
-            true => "  [y]es, for this [s]ession, [a]lways, or [n]o [why]: ",
-            false => "  [y]es or [n]o [why]: ",
+        let choices = match asked.choices.as_deref() {
+            Some([]) => "  Your answer: ",
+            Some(_) => "  Your choice, or another answer: ",
+            None if asked.plan.is_some() => "  [y]es or [n]o [what to change]: ",
+            None if !asked.rules.is_empty() => {
+                "  [y]es, for this [s]ession, [a]lways, or [n]o [why]: "
+            }
+            None => "  [y]es or [n]o [why]: ",
         };
         screen.prompt(&[(style::BOLD, choices)]);
         let (sender, reply) = oneshot::channel();
@@ -135,6 +168,15 @@ fn terminal() -> Option<File> {
 
 /// Nothing is shortened here: the user must see all that they allow.
 fn describe(asked: &ApprovalAsked, screen: &mut Screen) {
+    if asked.choices.is_some() || asked.plan.is_some() {
+        for line in asked.reason.lines() {
+            screen.line(&[(style::WARN, "? "), (style::BOLD, line)]);
+        }
+        for line in display::choices(asked.choices.as_deref().unwrap_or_default()) {
+            screen.line(&[(style::PLAIN, "    "), (style::PLAIN, &line)]);
+        }
+        return;
+    }
     let title = match asked.command {
         Some(_) => String::new(),
         None => format!(" {}", asked.title),

@@ -47,10 +47,10 @@ impl<'a> Follower<'a> {
             json: args.json,
             screen: Screen::split(),
             transcript: Transcript::live(),
-            approver: Approver::new(args.approve),
+            approver: Approver::new(args),
             end: None,
             cancelled: false,
-            prompted: args.prompt.is_some(),
+            prompted: args.prompt.is_some() || args.plan,
         };
         if last > session.loaded() && (args.json || args.resume.is_some()) {
             follower.catch_up(last)?;
@@ -170,6 +170,7 @@ impl<'a> Follower<'a> {
             _ if cancelled => Ok(exit::CANCELLED.into()),
             Some(problem) => bail!(problem),
             None if unfinished => bail!("the agent stopped early; try: belay run --resume {id}"),
+            None if belay_plugins::goals::missed(session) => bail!("the goal is not met"),
             None => Ok(ExitCode::SUCCESS),
         }
     }

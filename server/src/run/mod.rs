@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use belay_kernel::Scope;
+use belay_plugins::goals;
 use belay_protocol::{InboxKind, SessionSet, UserMessage};
 use belay_seams::{Agent, Agents, Model, Session, Show, Store, submit};
 use belay_session::State;
@@ -33,15 +34,22 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
         .await?;
         let follower = Follower::new(&*agent, &args)?;
         override_settings(scope, agent.session(), options)?;
+        let say = |text| {
+            let message = UserMessage {
+                text,
+                ..UserMessage::default()
+            };
+            submit(&agent, InboxKind::FollowUp, message)
+        };
+        if args.plan {
+            say("/plan".into()).await?;
+        }
+        if let Some(goal) = &args.goal {
+            goals::set(agent.session(), goal, args.check.as_deref())?;
+        }
         match prompt {
             Some(text) => {
-                let message = UserMessage {
-                    text,
-                    ..UserMessage::default()
-                };
-                if let Some(Show::Session(id)) =
-                    submit(&agent, InboxKind::FollowUp, message).await?
-                {
+                if let Some(Show::Session(id)) = say(text).await? {
                     writeln!(io::stderr(), "Go on with: belay run --resume {id}")?;
                 }
             }
@@ -97,7 +105,14 @@ fn override_settings(scope: &Scope, session: &Session, options: &Options) -> Res
 
 /// The prompt, which only a resumed session can do without.
 fn prompt(args: &Run) -> Result<Option<String>> {
-    let text = match args.prompt.as_deref() {
+    for (flag, text) in [("--goal", &args.goal), ("--check", &args.check)] {
+        if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
+            return Err(usage(format!(
+                "{flag} is empty; give a text, or leave it out"
+            )));
+        }
+    }
+    let text = match args.prompt.as_deref().or(args.goal.as_deref()) {
         Some("-") => read_stdin()?,
         None if !io::stdin().is_terminal() => read_stdin()?,
         given => given.unwrap_or_default().to_owned(),

@@ -51,10 +51,38 @@ local function with_approval(job)
   end)
 end
 
+---Offers a question's choices, and last an answer in the user's own words.
+---@param asked table
+---@param decide fun(decision: string, message?: string)
+local function answer(asked, decide)
+  local function type_in()
+    vim.ui.input({ prompt = "Answer: " }, function(typed)
+      if typed and vim.trim(typed) ~= "" then
+        decide("once", typed)
+      end
+    end)
+  end
+  if #asked.choices == 0 then
+    return type_in()
+  end
+  local items = vim.list_extend(vim.tbl_map(text.one_line, asked.choices), { "Another answer…" })
+  vim.ui.select(items, { prompt = text.one_line(asked.title) }, function(_, index)
+    if index == #items then
+      type_in()
+    elseif index then
+      decide("once", asked.choices[index])
+    end
+  end)
+end
+
+---To approve a question is to answer it.
 ---@param decision string
 ---@param message? string
 function M.decide(decision, message)
-  with_approval(function(_, decide)
+  with_approval(function(asked, decide)
+    if asked.data.choices and decision ~= "reject" then
+      return answer(asked.data, decide)
+    end
     decide(decision, message)
   end)
 end
@@ -66,6 +94,9 @@ M.keys = {
   end,
   always = function()
     with_approval(function(asked, decide)
+      if asked.data.choices then
+        return answer(asked.data, decide)
+      end
       local rules = text.one_line(table.concat(asked.data.rules or {}, ", "))
       local labels = { once = "Once", session = "For this session: " .. rules, always = "Always: " .. rules }
       vim.ui.select(rules ~= "" and { "once", "session", "always" } or { "once" }, {

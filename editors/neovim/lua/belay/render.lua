@@ -131,16 +131,24 @@ end
 ---@param open boolean
 local function add_approval(rows, asked, title, open)
   M.paragraph(rows, ASKING, asked.reason, "BelayWarning")
+  for index, choice in ipairs(asked.choices or {}) do
+    M.paragraph(rows, ASKING, index .. ". " .. choice)
+  end
   if asked.command and asked.command ~= title then
     M.paragraph(rows, ASKING, asked.command)
   end
   if asked.diff then
     add_diff(rows, ASKING, asked.diff, open)
   end
-  local keys = { { "approve", "allow" }, { "reject", "reject" }, { "diff", asked.diff and "diff" or "view" } }
+  local keys = asked.choices and { { "approve", "answer" }, { "reject", "skip" } }
+    or asked.plan and { { "approve", "accept" }, { "reject", "reject" }, { "diff", "view" } }
+    or { { "approve", "allow" }, { "reject", "reject" }, { "diff", asked.diff and "diff" or "view" } }
   table.insert(keys, asked.rules and asked.rules[1] and { "always", "always…" } or nil)
   table.insert(rows, M.row(vim.list_extend({ ASKING }, config.hints(unpack(keys)))))
 end
+
+---@type table<string, [string, string?]>
+local TASKS = { pending = { "[ ] " }, active = { "[>] ", "BelayAccent" }, done = { "[x] ", "BelayDim" } }
 
 ---@type table<string, fun(block: belay.Block, open: boolean): belay.Row[]>
 local kinds = {}
@@ -154,7 +162,8 @@ function kinds.call(block, open)
     or { "✓ ", "BelayOk" }
   local location = card.location or asked and asked.location
   local summary = (result and result.code and result.code .. ": " or "") .. (card.summary or "")
-  local title = text.one_line(block.data.title, not open and 120 or nil)
+  -- A question that waits stands below in full.
+  local title = asked and asked.choices and "" or text.one_line(block.data.title, not open and 120 or nil)
   local rows = {
     M.row({
       mark,
@@ -164,8 +173,16 @@ function kinds.call(block, open)
       { summary ~= "" and " · " .. summary or "", card.failed and "BelayError" or "BelayDim" },
     }, { location = location }),
   }
+  if block.plan then
+    vim.list_extend(rows, markdown.extend(nil, { block.plan }).rows)
+  end
   if asked then
     add_approval(rows, asked, title, open)
+  elseif card.checklist then
+    for _, task in ipairs(card.checklist) do
+      local box, group = unpack(TASKS[task.status])
+      table.insert(rows, M.row({ BAR, { box .. text.one_line(task.text), group } }))
+    end
   elseif card.diff then
     add_diff(rows, BAR, card.diff, open)
   elseif #block.parts > 0 and (not result or result.code) then

@@ -266,7 +266,9 @@ server.handlers["agent/events"] = function(params)
     refresh_status()
   end
   if seen["approval/asked"] and not messages.shown() then
-    messages.flash("waiting for approval; see :Belay diff")
+    local asked = transcript.approval(M.transcript)
+    local question = asked and asked.data.choices
+    messages.flash(question and "a question waits; see :Belay approve" or "waiting for approval; see :Belay diff")
   elseif seen["turn/end"] and not messages.shown() then
     messages.flash("the turn has ended; see :Belay")
   end

@@ -9,8 +9,9 @@ local M = {}
 
 ---@return belay.Chunk
 local function state()
-  if transcript.approval(session.transcript) then
-    return { "needs approval", "BelayWarning" }
+  local asked = transcript.approval(session.transcript)
+  if asked then
+    return { asked.data.choices and "needs an answer" or "needs approval", "BelayWarning" }
   elseif session.transcript.running then
     return { "working", "BelayAccent" }
   elseif session.status.problem then

@@ -16,6 +16,7 @@ local M = {}
 ---@field live? boolean More text may come.
 ---@field steered? boolean
 ---@field asked? belay.Event The approval that a call waits for.
+---@field plan? string What a call put to the user. It stays in sight once it is decided.
 ---@field result? table
 
 ---@class belay.Transcript
@@ -156,7 +157,7 @@ local on = {
       call = add(self, "call", event, { name = event.data.tool, title = event.data.title })
       self.calls[event.seq] = call
     end
-    call.asked, self.changed[call.index] = event, true
+    call.asked, call.plan, self.changed[call.index] = event, event.data.plan, true
   end,
   ["approval/decided"] = function(self, event)
     for _, call in pairs(self.calls) do

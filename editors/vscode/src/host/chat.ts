@@ -94,7 +94,7 @@ export class Chat implements vscode.WebviewViewProvider {
     this.post({ type: "status", status, problem });
     const value = status?.approvals.length ?? 0;
     if (!this.view) return;
-    this.view.badge = { value, tooltip: "Waiting for your approval" };
+    this.view.badge = { value, tooltip: "Waiting for you" };
   }
 
   private async handle(message: FromPanel): Promise<unknown> {

@@ -12,7 +12,7 @@ export function statusBar(session: Session): vscode.Disposable {
   function update(): void {
     const { status, problem } = session;
     const waiting = Boolean(status?.approvals.length);
-    if (waiting) item.text = "$(shield) belay: approve?";
+    if (waiting) item.text = "$(shield) belay: needs you";
     else if (status?.running) item.text = "$(loading~spin) belay";
     else if (problem) item.text = "$(warning) belay";
     else item.text = `$(link) belay ${label(status ? usage(status) : "")}`.trim();

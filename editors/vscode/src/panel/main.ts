@@ -44,7 +44,7 @@ function receive(message: ToPanel): void {
       const { status } = message;
       composer.setStatus(status);
       queue.set(status?.queued ?? []);
-      if (status?.approvals.length) fill(activity, icon("shield"), "Waiting for your approval");
+      if (status?.approvals.length) fill(activity, icon("shield"), "Waiting for you");
       else if (status?.running) fill(activity, icon("loading codicon-modifier-spin"), "Working");
       else fill(activity);
       return showProblem(message.problem);

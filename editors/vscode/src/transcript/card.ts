@@ -1,8 +1,9 @@
 // The card of a tool call. It knows no tool: all that it says comes from the call's events.
 
-import type { Decision } from "#protocol";
+import type { Decision, Task } from "#protocol";
 import { asPlace, button, el, fill, icon } from "./dom";
 import type { Call } from "./fold";
+import { Markdown } from "./markdown";
 
 /** What a live page can do. Without them a transcript is for reading only. */
 export interface Actions {
@@ -10,9 +11,12 @@ export interface Actions {
   showCall(id: number): void;
 }
 
+type Asked = NonNullable<Call["waiting"]>;
+
 const DIFF_LINES = 300;
 const RESULT_CHARACTERS = 20_000;
 const OUTPUT_PLACE = /(?<![\w./:-])([\w./-]{1,200}\.[a-z]\w*):(\d+)/gi;
+const TASK_ICONS = { pending: "circle-large-outline", active: "arrow-circle-right", done: "pass-filled" };
 const LINE_KINDS: Record<string, string> = { "+": "added", "-": "removed", "@": "gap" };
 
 /** Spells out characters that could hide or reorder a part of what the user is to judge. */
@@ -45,13 +49,46 @@ function output(text: string): HTMLElement {
   return el("pre", "output", code);
 }
 
-function approval(asked: NonNullable<Call["waiting"]>, actions: Actions): HTMLElement {
-  const message = el("input", "");
-  message.placeholder = message.ariaLabel = "Or say what to do instead";
-  const decide = (decision: Decision) => () => actions.decide(asked.seq, decision, message.value || undefined);
-  message.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.isComposing && message.value) decide("reject")();
+function checklist(tasks: Task[]): HTMLElement {
+  const row = ({ text, status }: Task) => {
+    const item = el("li", status, icon(TASK_ICONS[status]), el("span", "", text));
+    item.ariaLabel = `${text}: ${status}`;
+    return item;
+  };
+  return el("ul", "checklist", ...tasks.map(row));
+}
+
+function plan(text: string): HTMLElement {
+  const markdown = new Markdown();
+  markdown.finish(text);
+  return el("div", "plan", markdown.element);
+}
+
+function field(label: string, send: (text: string) => void): HTMLInputElement {
+  const input = el("input", "");
+  input.placeholder = input.ariaLabel = label;
+  input.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && !event.isComposing && input.value.trim()) send(input.value);
   });
+  return input;
+}
+
+function question({ seq, reason }: Asked, choices: string[], actions: Actions): HTMLElement {
+  const answer = (text: string) => actions.decide(seq, "once", text);
+  return el(
+    "div",
+    "approval question",
+    el("p", "plain", visible(reason)),
+    ...choices.map((choice) => button("secondary", visible(choice), () => answer(choice))),
+    field(choices.length ? "Or give another answer" : "Your answer", answer),
+    button("link", "Give no answer", () => actions.decide(seq, "reject")),
+  );
+}
+
+function approval(asked: Asked, actions: Actions): HTMLElement {
+  if (asked.choices) return question(asked, asked.choices, actions);
+  const message = field(asked.plan ? "Or say what to change" : "Or say what to do instead", () => decide("reject")());
+  const decide = (decision: Decision) => (): void => actions.decide(asked.seq, decision, message.value || undefined);
   const rules = asked.rules?.join(", ");
   return el(
     "div",
@@ -60,7 +97,7 @@ function approval(asked: NonNullable<Call["waiting"]>, actions: Actions): HTMLEl
     el(
       "div",
       "buttons",
-      button("primary", "Allow", decide("once")),
+      button("primary", asked.plan ? "Accept" : "Allow", decide("once")),
       button("secondary", "Reject", decide("reject")),
       asked.diff && button("secondary", "Open diff", () => actions.showCall(asked.seq)),
     ),
@@ -80,7 +117,7 @@ function approval(asked: NonNullable<Call["waiting"]>, actions: Actions): HTMLEl
 }
 
 function state({ waiting, result }: Call): [name: string, icon: string] {
-  if (waiting) return ["waiting", "shield"];
+  if (waiting) return ["waiting", waiting.choices ? "question" : "shield"];
   if (!result) return ["running", "loading codicon-modifier-spin"];
   return result.card.failed ? ["failed", "error"] : ["done", "check"];
 }
@@ -99,10 +136,18 @@ export function card(call: Call, actions?: Actions): { element: HTMLElement; pai
     asked = waiting;
     if (waiting) {
       const command = waiting.command && el("pre", "command", visible(waiting.command));
-      return fill(body, command, waiting.diff && diff(waiting.diff), actions && approval(waiting, actions));
+      return fill(
+        body,
+        call.plan && plan(call.plan),
+        command,
+        waiting.diff && diff(waiting.diff),
+        actions && approval(waiting, actions),
+      );
     }
     if (!element.open) return fill(body);
     if (!result) return fill(body, call.output && output(call.output.trimEnd()));
+    if (result.card.checklist) return fill(body, checklist(result.card.checklist));
+    if (call.plan) return fill(body, plan(call.plan), result.code && output(result.text));
     const changed = result.card.diff;
     // The result of a call that was cut short lacks what it had printed.
     const text = result.code && call.output ? `${call.output}\n${result.text}` : result.text;
@@ -129,7 +174,8 @@ export function card(call: Call, actions?: Actions): { element: HTMLElement; pai
       head.ariaLabel = `${call.name} ${call.title}: ${shown?.summary ?? name}`;
     }
     if (call.waiting) element.open = true;
-    else if (!chosen) element.open = Boolean(shown ? shown.diff || shown.failed : call.output);
+    else if (!chosen)
+      element.open = Boolean(shown ? shown.diff || shown.failed || shown.checklist?.length : call.output);
     paintBody();
   }
   return { element, paint };

@@ -18,6 +18,8 @@ export interface Call {
   /** The end of the live output. */
   output: string;
   waiting?: ApprovalAsked & { seq: number };
+  /** What the call put to the user. It can still be read once it is decided. */
+  plan?: string | null;
   result?: ToolResult;
 }
 
@@ -83,6 +85,7 @@ export class Fold {
       case "approval/asked":
         return this.update(event.parent, (call) => {
           call.waiting = { ...event.data, seq: event.seq };
+          call.plan = event.data.plan;
           this.calls.set(event.seq, call);
         });
       case "approval/decided":

@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use belay_protocol::{ApprovalAsked, ApprovalRef, Body, CallRef, DecideParams, Decision};
+use belay_protocol::{
+    ApprovalAsked, ApprovalDecided, ApprovalRef, Body, CallRef, DecideParams, Decision,
+};
+use belay_session::State;
+use belay_session::display::chosen;
 use serde_json::{Value, json};
 use tower_lsp_server::gen_lsp_types::*;
 use tower_lsp_server::jsonrpc::{Error, Result};
@@ -82,14 +86,11 @@ impl Front {
                 .location
                 .as_ref()
                 .map(|it| (PathBuf::from(&it.path), it.line.saturating_sub(1)));
-            (
-                place,
-                format!(
-                    "Waiting for approval of {}\n{}",
-                    subject(asked),
-                    asked.reason
-                ),
-            )
+            let what = match asked.choices {
+                Some(_) => "your answer".into(),
+                None => format!("approval of {}", subject(asked)),
+            };
+            (place, format!("Waiting for {what}\n{}", asked.reason))
         });
         for (place, message) in pending {
             let in_sight = place
@@ -117,27 +118,40 @@ impl Front {
     pub fn approval_actions(&mut self) -> Vec<CodeActionResponse> {
         let actions = self.approvals(|call, asked| {
             let subject = subject(asked);
-            let decide = |title: String, command, decision| {
+            let target = |decision| {
                 let CallRef { session_id, id } = call.clone();
-                action(
-                    &title,
-                    command,
-                    vec![json!(ApprovalRef {
-                        session_id,
-                        id,
-                        decision
-                    })],
-                )
+                json!(ApprovalRef {
+                    session_id,
+                    id,
+                    decision
+                })
             };
+            let decide =
+                |title: String, command, decision| action(&title, command, vec![target(decision)]);
             let show = if asked.diff.is_some() {
                 "Show diff of"
             } else {
                 "Show all of"
             };
-            let mut actions = vec![
-                action(&format!("{show} {subject}"), SHOW_DIFF, vec![json!(call)]),
-                decide(format!("Allow {subject}"), APPROVE, None),
-            ];
+            let mut actions = vec![action(
+                &format!("{show} {subject}"),
+                SHOW_DIFF,
+                vec![json!(call)],
+            )];
+            if let Some(choices) = &asked.choices {
+                actions.extend(choices.iter().map(|choice| {
+                    let title = format!("Answer: {}", one_line(choice));
+                    action(&title, APPROVE, vec![target(None), json!(choice)])
+                }));
+                actions.push(decide("Give no answer".into(), REJECT, None));
+                return actions;
+            }
+            let allow = if asked.plan.is_some() {
+                "Accept"
+            } else {
+                "Allow"
+            };
+            actions.push(decide(format!("{allow} {subject}"), APPROVE, None));
             if !asked.rules.is_empty() {
                 let rules = one_line(&asked.rules.join(", "));
                 actions.push(decide(
@@ -200,10 +214,36 @@ impl Front {
     }
 }
 
+/// What a message typed in the chat decides: it answers a waiting question, or is feedback on a plan.
+pub fn typed_reply(state: &State, text: &str) -> Option<ApprovalDecided> {
+    state.approvals.iter().find_map(|(&id, event)| {
+        let Body::ApprovalAsked(asked) = &event.body else {
+            return None;
+        };
+        let (decision, message) = match &asked.choices {
+            Some(choices) => (Decision::Once, chosen(choices, text)),
+            None => asked
+                .plan
+                .as_ref()
+                .map(|_| (Decision::Reject, text.into()))?,
+        };
+        let message = Some(message);
+        Some(ApprovalDecided {
+            id,
+            decision,
+            message,
+        })
+    })
+}
+
 fn subject(asked: &ApprovalAsked) -> String {
     format!(
         "{}: {}",
-        asked.tool,
+        match (&asked.plan, &asked.choices) {
+            (Some(_), _) => "the plan",
+            (_, Some(_)) => "the question",
+            _ => &asked.tool,
+        },
         one_line(asked.command.as_ref().unwrap_or(&asked.title))
     )
 }

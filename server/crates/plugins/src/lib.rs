@@ -4,6 +4,7 @@ pub mod changes;
 pub mod documents;
 pub mod export;
 pub mod file_tools;
+pub mod goals;
 pub mod local_fs;
 pub mod memory_store;
 pub mod permissions;
@@ -17,6 +18,7 @@ mod agent_loop;
 mod agents;
 mod approvals;
 mod archiver;
+mod ask_user;
 mod bash;
 mod budget;
 mod commands;
@@ -33,6 +35,7 @@ mod history;
 mod memory;
 mod model;
 mod plain_retry;
+mod plan;
 mod presets;
 mod prompt;
 mod provider_error;
@@ -46,6 +49,7 @@ mod shown;
 mod sqlite;
 mod symbols;
 mod titles;
+mod todo;
 mod tools;
 mod watch;
 mod workspace;
@@ -95,6 +99,10 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         repeat_guard::RepeatGuard.into(),
         tools::ToolsPlugin.into(),
         approvals::Approvals.into(),
+        ask_user::AskUser.into(),
+        todo::Todo.into(),
+        plan::PlanMode.into(),
+        goals::Goals.into(),
         permissions::Permissions.into(),
         sandbox::Sandboxes.into(),
         subprocess::Subprocesses.into(),

@@ -80,6 +80,17 @@ impl Session {
     /// Answers an approval that still waits.
     pub fn decide(&self, decided: ApprovalDecided) -> AgentResult<()> {
         let id = decided.id;
+        let is_question = |asked: &Arc<Event>| matches!(&asked.body, Body::ApprovalAsked(asked) if asked.choices.is_some());
+        if !matches!(decided.decision, Decision::Reject | Decision::Withdrawn)
+            && decided
+                .message
+                .as_ref()
+                .is_none_or(|it| it.trim().is_empty())
+            && self.state(|state| state.approvals.get(&id).is_some_and(is_question))
+        {
+            let why = "a question is waiting, and not an approval: answer it or reject it";
+            return Err(AgentError::Invalid(why.into()));
+        }
         let draft = |asked: &Arc<Event>| Draft {
             body: decided.into(),
             parent: asked.parent,

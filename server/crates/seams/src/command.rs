@@ -156,7 +156,8 @@ pub fn status(session: &Session) -> Status {
         Ok(model) => session.state(|state| (model.problem(state), model.context_window(state))),
         Err(error) => (Some(error.to_string()), None),
     };
-    let (model, mode) = (current("model"), current("mode"));
+    let model = current("model");
+    let mode = crate::read_only_by(session).or_else(|| current("mode"));
     session.state(|state| Status {
         model,
         mode,

@@ -94,6 +94,27 @@ pub trait Approver: Send + Sync {
     async fn ask(&self, cx: &CallContext, asked: ApprovalAsked) -> AgentResult<ApprovalDecided>;
 }
 
+impl CallContext {
+    /// Puts a question or a plan to the user from a tool's body. Gives `Ok` with their message if
+    /// they answered or accepted, and `Err` with it if not.
+    pub async fn consult(&self, asked: ApprovalAsked) -> Result<Result<String, String>, ToolError> {
+        let tool = self.call.name.clone();
+        let approver = self.get::<dyn Approver>()?;
+        let decided = approver.ask(self, ApprovalAsked { tool, ..asked }).await;
+        let ApprovalDecided {
+            decision, message, ..
+        } = decided.map_err(ToolError::failed)?;
+        match decision {
+            Decision::Withdrawn => Err(ToolError::new(
+                crate::codes::CANCELLED,
+                "The user cancelled the turn, and did not reply.",
+            )),
+            Decision::Reject => Ok(Err(message.unwrap_or_default())),
+            _ => Ok(Ok(message.unwrap_or_default())),
+        }
+    }
+}
+
 /// The rules that the user has allowed for always in this workspace.
 pub trait Rules: Send + Sync {
     fn list(&self) -> std::io::Result<Vec<String>>;

@@ -20,6 +20,7 @@ pub fn system_prompt(view: &View) -> String {
 }
 
 /// One line that the model is told, under the name it is registered with, whenever it has changed.
+/// An empty one is left out.
 pub struct Fact(pub Box<dyn Fn(&Session) -> String + Send + Sync>);
 
 impl Fact {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Session;
 
-seam!(dyn Sandbox => "sandbox", dyn Confiner => "confiner");
+seam!(dyn Sandbox => "sandbox", dyn Confiner => "confiner", dyn ReadOnly => "read-only");
 
 /// A confined command reads anything but `secret`, writes only to `writable` and a temporary folder
 /// of its own, and has no network. Paths are absolute, and need not exist.
@@ -26,6 +26,20 @@ pub trait Confiner: Send + Sync {
     fn confinement(&self, session: &Session) -> Option<Confinement>;
     /// The links that it followed to find those places, and where they led.
     fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf>;
+}
+
+/// Keeps a session read-only for a while, whatever its mode. Fronts show its name as the mode.
+pub trait ReadOnly: Send + Sync {
+    fn holds(&self, session: &Session) -> bool;
+}
+
+/// The name of what keeps the session read-only now.
+pub fn read_only_by(session: &Session) -> Option<String> {
+    let view = session.view();
+    let holder = view
+        .all::<dyn ReadOnly>()
+        .find(|it| it.value.holds(session));
+    holder.map(|it| it.name.into())
 }
 
 pub trait Sandbox: Send + Sync {

@@ -69,7 +69,8 @@ pub async fn side_request(
     Ok((session.append(Draft::under(asked, logged))?, outcome))
 }
 
-fn masked(cx: &StepContext, text: String) -> String {
+/// The text as the log would hold it.
+pub fn masked(cx: &StepContext, text: String) -> String {
     let mut body = Notice {
         plugin: String::new(),
         text,

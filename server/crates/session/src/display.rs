@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use belay_protocol::{ToolCall, ToolResult, TurnEnd, TurnReason};
+use belay_protocol::{Task, TaskStatus, ToolCall, ToolResult, TurnEnd, TurnReason};
 
 /// Running text: it keeps its tabs and line ends.
 pub fn prose(text: &str) -> Cow<'_, str> {
@@ -101,4 +101,37 @@ pub fn replaced(span: &belay_protocol::SurfaceReplace) -> &'static str {
         Some(_) => "Long tool results were shortened for the model.",
         None => "Earlier messages were summarised.",
     }
+}
+
+/// A line of a checklist.
+pub fn task(task: &Task) -> String {
+    let mark = match task.status {
+        TaskStatus::Pending => ' ',
+        TaskStatus::Active => '>',
+        TaskStatus::Done => 'x',
+    };
+    format!("[{mark}] {}", task.text)
+}
+
+/// A question's choices, a line each.
+pub fn choices(choices: &[String]) -> Vec<String> {
+    let numbered = can_number(choices);
+    let line = |(at, choice): (usize, &String)| match numbered {
+        true => format!("{}. {choice}", at + 1),
+        false => format!("- {choice}"),
+    };
+    choices.iter().enumerate().map(line).collect()
+}
+
+/// The choice whose number was typed, or else the text itself.
+pub fn chosen(choices: &[String], typed: &str) -> String {
+    let typed = typed.trim();
+    let number = typed.parse::<usize>().ok().filter(|_| can_number(choices));
+    let choice = number.and_then(|number| choices.get(number.checked_sub(1)?));
+    choice.map_or(typed, String::as_str).into()
+}
+
+/// Among the choices 2, 4 and 8, a typed 2 must not mean 4.
+fn can_number(choices: &[String]) -> bool {
+    !choices.iter().any(|it| it.parse::<usize>().is_ok())
 }

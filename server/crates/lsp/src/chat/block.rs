@@ -1,7 +1,7 @@
 //! The parts of a transcript as lines of Markdown. Every line passes through [`Block::push`].
 
 use belay_protocol::*;
-use belay_session::display::{line, outcome, shorten};
+use belay_session::display::{self, line, outcome, shorten};
 
 use super::layout::RULE;
 
@@ -128,6 +128,9 @@ impl Block {
     pub fn finished(seq: Seq, call: &ToolCall, result: &ToolResult) -> Self {
         let mark = if result.card.failed { '✗' } else { '✓' };
         let mut block = Self::headed(seq, mark, call, &outcome(result));
+        for task in result.card.checklist.iter().flatten() {
+            block.push(&format!("- {}", display::task(task)));
+        }
         match &result.card.diff {
             Some(diff) => block.fenced("diff", diff, DIFF_LINES),
             None if result.card.failed && result.code.is_none() => block.output(&result.text),
@@ -141,6 +144,21 @@ impl Block {
             call: Some(seq),
             ..Self::default()
         };
+        if let Some(choices) = &asked.choices {
+            block.push("## Question");
+            block.prefixed("", &asked.reason, usize::MAX);
+            for choice in display::choices(choices) {
+                block.push(&choice);
+            }
+            block.push("");
+            block.push("Send your answer as a message, or choose with a code action.");
+            return block;
+        }
+        if asked.plan.is_some() {
+            block.prefixed("## ", &asked.reason, 1);
+            block.push("Accept it with a code action, or send a message that says what to change.");
+            return block;
+        }
         block.push(&format!(
             "## Allow `{}`? {}",
             asked.tool,

@@ -90,6 +90,9 @@ impl Transcript {
                 self.end_answer();
             }
             Body::ToolCall(call) => _ = self.calls.insert(event.seq, (call.clone(), String::new())),
+            Body::ApprovalAsked(ApprovalAsked {
+                plan: Some(plan), ..
+            }) => self.add(Block::answer(plan)),
             Body::ToolOutput(output) => {
                 if let Some((_, tail)) = event.parent.and_then(|seq| self.calls.get_mut(&seq)) {
                     push_tail(tail, &output.text, OUTPUT_BYTES);
@@ -160,7 +163,9 @@ impl Transcript {
     /// What the agent is busy with, while a turn runs.
     pub fn activity(&self, state: &State) -> Option<String> {
         let call = self.calls.values().next().map(|(call, _)| call);
+        let asks = |event: &std::sync::Arc<Event>| matches!(&event.body, Body::ApprovalAsked(asked) if asked.choices.is_some());
         self.running.then(|| match call {
+            _ if state.approvals.values().any(asks) => "waiting for your answer".into(),
             _ if !state.approvals.is_empty() => "waiting for your approval".into(),
             None if !self.answer.is_empty() => "answering".into(),
             call => activity(call, self.reasoning),

@@ -59,6 +59,10 @@ impl Loop for AgentLoop {
             }
             let steered = || session.state(|state| state.has_queued(InboxKind::Steer));
             if !called_tools && !steered() && !kept_going(&cx, start).await && !steered() {
+                // A turn-stopping hook can take long, and a cancel may have cut it short.
+                if cancel.is_cancelled() {
+                    break;
+                }
                 return Ok(outcome);
             }
         }

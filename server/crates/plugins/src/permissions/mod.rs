@@ -53,7 +53,7 @@ impl Plugin for Permissions {
         cx.add(Self::ID, FoldSpec::of::<SessionRules>());
         cx.add(
             "Permissions",
-            Fact::new(move |session| Mode::of(session, default).fact()),
+            Fact::new(move |session| Mode::in_force(session, default).fact()),
         );
         cx.add::<dyn SlashCommand>("mode", Arc::new(ModeCommand(default)));
         Ok(())

@@ -38,6 +38,11 @@ impl Mode {
         session.state(|state| state.settings.get(KEY).map_or(default, named))
     }
 
+    /// The mode that is enforced, which is not the chosen one while a plan is being made.
+    pub fn in_force(session: &Session, default: Self) -> Self {
+        read_only_by(session).map_or_else(|| Self::of(session, default), |_| Self::ReadOnly)
+    }
+
     fn named(name: &str) -> Option<Self> {
         MODES.iter().find(|mode| mode.1 == name).map(|mode| mode.0)
     }
@@ -80,9 +85,11 @@ impl SlashCommand for ModeCommand {
                 "there is no mode `{argument}`; choose from: {names}"
             )));
         }
+        let held = read_only_by(session).map(|by| format!(", once {by} mode ends"));
         Ok(Outcome::Say(format!(
-            "Mode: {}",
-            Mode::of(session, self.0).fact()
+            "Mode: {}{}",
+            Mode::of(session, self.0).fact(),
+            held.unwrap_or_default()
         )))
     }
 }

@@ -33,7 +33,7 @@ impl Policy {
     }
 
     fn mode(&self, session: &Session) -> Mode {
-        Mode::of(session, self.config.mode)
+        Mode::in_force(session, self.config.mode)
     }
 
     fn places(&self, session: &Session) -> Arc<places::Places> {
@@ -148,7 +148,11 @@ impl Policy {
 #[async_trait]
 impl PreExecute for Policy {
     async fn pre_execute(&self, cx: &CallContext, access: &[Access]) -> Permission {
-        let mode = self.mode(&cx.session);
+        // A user who wants to see every command still does while the session is held read-only.
+        let mode = match Mode::of(&cx.session, self.config.mode) {
+            Mode::Ask => Mode::Ask,
+            _ => self.mode(&cx.session),
+        };
         if mode == Mode::Full {
             return Permission::Allow;
         }

@@ -45,7 +45,7 @@ fn today(session: &Session) -> String {
 #[derive(Default, Serialize, Deserialize)]
 struct Told {
     facts: HashMap<String, (Seq, String)>,
-    /// A summary has taken a fact from the model since it was last told any.
+    /// A summary may have taken a fact from the model since it was last told any.
     forgot: bool,
 }
 
@@ -62,10 +62,9 @@ impl Fold for Told {
                 self.forgot = false;
             }
             Body::SurfaceReplace(span) if span.keep.is_none() => {
-                let gone = self
-                    .facts
-                    .extract_if(|_, (at, _)| (span.from..=span.to).contains(at));
-                self.forgot |= gone.count() > 0;
+                self.facts
+                    .retain(|_, (at, _)| !(span.from..=span.to).contains(at));
+                self.forgot = true;
             }
             _ => {}
         }
@@ -78,7 +77,7 @@ fn news(step: &StepContext) -> Option<String> {
     for fact in step.view.all::<Fact>() {
         let value = fact.value.0(&step.session).replace(['\n', '\r'], " ");
         let known = |told: &Told| told.facts.get(fact.name).is_some_and(|it| it.1 == value);
-        if !step.session.fold(known).unwrap_or(false) {
+        if !value.is_empty() && !step.session.fold(known).unwrap_or(false) {
             news.push(format!("{}: {value}", fact.name));
         }
     }

@@ -35,6 +35,7 @@ fn faces_world(plugin: &str) -> bool {
         "credentials",
         "diagnostics",
         "documents",
+        crate::goals::CHECK,
         "model",
         "review",
         "sandbox",

@@ -53,6 +53,7 @@ fn role(event: &Event) -> Role {
     match &event.body {
         // The argument of a slash command.
         Body::PluginRecord(record) if record.value.is_string() => Role::Early,
+        Body::PluginRecord(record) if record.plugin == crate::goals::CHECK => Role::Early,
         Body::SessionSet(set) if set.key == belay_session::TITLE_KEY => Role::Late,
         Body::SessionSet(set) if set.key != PLAIN_UNTIL => Role::Early,
         Body::InboxEdit(_) | Body::ApprovalDecided(_) => Role::Early,
@@ -165,6 +166,8 @@ impl Score {
                 continue;
             };
             match &event.body {
+                // The tool's body asked this, and no body runs in a replay.
+                Body::ApprovalAsked(_) if fate.started => self.roles[at] = Role::Late,
                 Body::ApprovalAsked(_) => (fate.asked, scheduled) = (true, at),
                 Body::ToolStart(_) => (fate.started, scheduled) = (true, at),
                 Body::HookDecision(it) if it.action == HookAction::Deny => {

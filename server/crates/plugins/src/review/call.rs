@@ -88,6 +88,8 @@ impl Reviewer {
             (Some(result), _) => ("txt", result.text.clone()),
             (None, Some(asked)) if call.output.is_empty() => {
                 let subject = asked.command.as_ref().or(asked.diff.as_ref());
+                let choices = asked.choices.as_ref().map(|it| it.join("\n"));
+                let subject = subject.or(asked.plan.as_ref()).or(choices.as_ref());
                 let subject = subject.unwrap_or(&asked.title);
                 (
                     "txt",

@@ -1,0 +1,89 @@
+//! Runs a goal's command where the agent's commands run, and logs what it found.
+
+use std::time::Duration;
+
+use belay_protocol::PluginRecord;
+use belay_seams::*;
+
+use super::{CHECK, Finding, Goal, tell};
+
+/// How much of the end of the output is held, and how much of that the model gets. The margin
+/// keeps out a key that the first cut split.
+const HELD: usize = 64 << 10;
+const SHOWN: usize = 6000;
+
+/// Holds the time limit.
+pub struct Check(pub Duration);
+
+#[async_trait]
+impl TurnStopping for Check {
+    async fn go_on(&self, step: &StepContext) -> Option<String> {
+        let goal = Goal::due(step)?;
+        let command = goal.check.as_ref()?;
+        tell(&step.session, format!("Checking the goal: {command}")).ok()?;
+        let ran = step
+            .cancel
+            .run_until_cancelled(self.run(step, command))
+            .await?;
+        let finding = ran
+            .unwrap_or_else(|error| Finding::Broken(format!("`{command}` did not run: {error}")));
+        Goal::due(step).filter(|now| *now == goal)?;
+        step.session.stage(PluginRecord {
+            plugin: CHECK.into(),
+            value: serde_json::json!(finding),
+        });
+        None
+    }
+}
+
+impl Check {
+    async fn run(&self, step: &StepContext, command: &str) -> std::io::Result<Finding> {
+        use std::io::Error;
+        let (session, view) = (&step.session, &step.view);
+        let confiner = view.get::<dyn Confiner>().map_err(Error::other)?;
+        let isolation =
+            (confiner.confinement(session)).map_or(Isolation::Unconfined, Isolation::Confined);
+        let program = Program {
+            argv: ["bash", "-c", "--", command].map(Into::into).into(),
+            cwd: view.get::<Workspace>().map_err(Error::other)?.root.clone(),
+            merge_stderr: true,
+            ..Program::default()
+        };
+        let subprocess = view.get::<dyn Subprocess>().map_err(Error::other)?;
+        let mut process = subprocess.spawn(session, program, isolation).await?;
+        let mut output = Vec::new();
+        let read = async {
+            loop {
+                match process.next().await? {
+                    ProcessEvent::Exited(exit) => return Ok::<_, Error>(exit),
+                    ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => {
+                        output.extend_from_slice(&bytes)
+                    }
+                }
+                if output.len() > 2 * HELD {
+                    output.drain(..output.len() - HELD);
+                }
+            }
+        };
+        let exit = tokio::time::timeout(self.0, read).await.ok().transpose()?;
+        let output = masked(step, String::from_utf8_lossy(&output).into_owned());
+        let start = output.ceil_char_boundary(output.len().saturating_sub(SHOWN));
+        let how = match exit {
+            Some(exit) => exit.to_string(),
+            None => format!(
+                "killed after {} ms (`goals.timeout_ms`)",
+                self.0.as_millis()
+            ),
+        };
+        let cut = if start > 0 { "[…] " } else { "" };
+        let said = format!("{how}\n{cut}{}", &output[start..])
+            .trim_end()
+            .into();
+        Ok(match exit {
+            Some(Exit::Code(0)) => Finding::Met(how),
+            // The shell could not find or start the program.
+            Some(Exit::Code(126 | 127)) => Finding::Broken(said),
+            _ => Finding::Unmet(said),
+        })
+    }
+}
