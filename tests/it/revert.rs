@@ -1,5 +1,7 @@
 //! `belay revert`, judged by the files that it leaves.
 
+mod imported;
+mod origin;
 mod shell;
 
 use serde_json::{Value, json};

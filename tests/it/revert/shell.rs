@@ -10,14 +10,14 @@ use super::{TEXT, revert};
 use crate::support::editor::{Scene, edit};
 use crate::support::*;
 
-/// However slow the machine, no change comes late.
+/// For where no witness says whose a change is, however slow the machine.
 const PATIENT: &str = "[shell-changes]\nsure_ms = 600000\n";
 
-fn bash(command: &str) -> (&'static str, Value) {
+pub fn bash(command: &str) -> (&'static str, Value) {
     ("bash", json!({"command": command}))
 }
 
-fn sh(world: &World, script: &str) {
+pub fn sh(world: &World, script: &str) {
     assert!(
         world
             .program("sh")
@@ -53,7 +53,7 @@ fn files(folder: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
         .collect()
 }
 
-fn written(world: &World) -> Vec<String> {
+pub fn written(world: &World) -> Vec<String> {
     let name = |it: &Value| {
         it["path"]
             .as_str()
@@ -139,17 +139,6 @@ fn ignored_and_secret_files_are_never_taken_for_the_agents() {
             .contains("visible changed while")
     );
     assert!(world.exists("old.log") && world.exists("visible"));
-}
-
-#[test]
-fn a_late_change_goes_back_only_on_confirmation() {
-    let world = world(0);
-    world.config("[shell-changes]\nsure_ms = 0");
-    world.calls([bash("sleep 0.1; echo six >>a.txt")]);
-    assert!(revert(&world, &[]).fails(1).contains("--doubtful"));
-    assert!(world.read("a.txt").ends_with("six\n"));
-    revert(&world, &["--doubtful"]).ok();
-    assert_eq!(world.read("a.txt"), TEXT);
 }
 
 #[test]

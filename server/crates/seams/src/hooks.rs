@@ -23,6 +23,7 @@ seam! {
     dyn Rules => "rules",
     dyn Guard => "guard",
     dyn Execute => "execute",
+    dyn Interrupted => "interrupted",
     dyn PostExecute => "post-execute",
     dyn PostStep => "post-step",
     dyn TurnStopping => "turn-stopping",
@@ -131,6 +132,12 @@ pub trait Guard: Send + Sync {
 pub trait Execute: Send + Sync {
     /// Wraps a call's body. The earliest hook is the outermost.
     fn wrap(&self, cx: &CallContext, work: crate::Work) -> crate::Work;
+}
+
+#[async_trait]
+pub trait Interrupted: Send + Sync {
+    /// Hears of a call that had started when belay stopped, and may log under it ahead of its result.
+    async fn interrupted(&self, cx: &CallContext);
 }
 
 #[async_trait]

@@ -34,6 +34,7 @@ mod store;
 mod symbols;
 mod tool;
 mod trust;
+mod witness;
 mod workspace;
 
 pub use agent::*;
@@ -64,4 +65,5 @@ pub use symbols::*;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::*;
 pub use trust::*;
+pub use witness::*;
 pub use workspace::*;

@@ -57,6 +57,8 @@ pub struct Program {
     /// Gives it a controlling terminal of these columns and rows, which does not echo, in place of
     /// all three streams. [`Process::write`] types there.
     pub terminal: Option<(u16, u16)>,
+    /// Asks for [`Process::touched`].
+    pub witness: bool,
 }
 
 /// Dropping one that has not exited kills it.
@@ -70,6 +72,10 @@ pub trait Process: Send + Sync {
     fn close_stdin(&self);
     /// Kills the program, its process group and its descendants.
     fn kill(&self);
+    /// Once it has exited, if its program asked for a witness and the system has one.
+    fn touched(&mut self) -> Option<crate::Touched> {
+        None
+    }
 
     /// Discards output until the program exits.
     async fn wait(&mut self) -> std::io::Result<Exit> {

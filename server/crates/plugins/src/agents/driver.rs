@@ -146,7 +146,7 @@ impl Agent for Driver {
 }
 
 /// Closes whatever is open. The turn gets `end`, or without one counts as interrupted.
-pub async fn recover(session: &Session, end: Option<TurnEnd>) -> StoreResult<()> {
+pub async fn recover(session: &Arc<Session>, end: Option<TurnEnd>) -> StoreResult<()> {
     let view = session.view();
     let mut verdicts = HashMap::new();
     for open in session
@@ -158,6 +158,17 @@ pub async fn recover(session: &Session, end: Option<TurnEnd>) -> StoreResult<()>
             && let Ok(Some(verdict)) = caught(tool.recover(&view, open)).await
         {
             verdicts.insert(open.call.id.clone(), verdict);
+        }
+        let Some(seq) = open.seq else { continue };
+        let cx = CallContext {
+            session: session.clone(),
+            view: view.clone(),
+            cancel: CancellationToken::new(),
+            seq,
+            call: open.call.clone(),
+        };
+        for hook in view.all::<dyn Interrupted>() {
+            caught(hook.value.interrupted(&cx)).await.ok();
         }
     }
     session.stage_with(|state| {

@@ -140,6 +140,7 @@ async fn run(
 ) -> Result<Outcome, ToolError> {
     let workspace: Arc<Workspace> = cx.get()?;
     let confined = isolation != Isolation::Unconfined;
+    let evidence = cx.session.local::<Evidence>();
     let program = Program {
         argv: vec!["bash".into(), "-c".into(), "--".into(), command],
         cwd: workspace.root.clone(),
@@ -149,6 +150,7 @@ async fn run(
         stdin: false,
         merge_stderr: true,
         terminal: None,
+        witness: evidence.is_asked(cx.seq),
     };
     let subprocess = cx.get::<dyn Subprocess>()?;
     let spawned = subprocess.spawn(&cx.session, program, isolation);
@@ -205,6 +207,7 @@ async fn run(
         process.kill();
         (stopped, deadline) = (Some(stop), Instant::now() + DYING);
     };
+    evidence.give(cx.seq, process.touched());
     let output = capture.finish();
     match exit {
         Ok(exit) => Ok(Outcome::new(output, exit, confined)),

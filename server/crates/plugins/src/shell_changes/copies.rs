@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, File, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -13,8 +13,8 @@ use belay_seams::{MAX_FILE, Workspace};
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::git::Git;
+use super::pack::{self, Packer};
 use super::{Config, Fallible};
-use crate::local_fs::read_now;
 pub use crate::watch::{changed_at, stamp};
 
 const SCHEMA: &str = "
@@ -29,6 +29,8 @@ const SCHEMA: &str = "
 const WORTH_GIT: usize = 500;
 /// The length of a BLAKE3 hash.
 const HASH: usize = 32;
+/// The file whose first line names the last call.
+const LAST: &str = "last";
 
 #[derive(Clone)]
 pub struct Version {
@@ -42,7 +44,11 @@ pub struct Version {
 impl Version {
     /// False may still mean the same content, kept in two ways.
     pub fn same(&self, other: &Self) -> bool {
-        (self.mode, &self.content) == (other.mode, &other.content) && !self.content.is_empty()
+        (self.mode, &self.content) == (other.mode, &other.content) && self.is_kept()
+    }
+
+    pub fn is_kept(&self) -> bool {
+        !self.content.is_empty()
     }
 }
 
@@ -53,6 +59,13 @@ pub struct Copies {
     config: Config,
     /// Shared. Copies are removed only by a process that is alone.
     _lock: File,
+    last: File,
+}
+
+/// Whether no other call has used the baseline since `call` did.
+pub fn was_last(workspace: &Workspace, call: &str) -> bool {
+    let last = std::fs::read_to_string(workspace.state_dir().join("baseline").join(LAST));
+    last.is_ok_and(|it| it.lines().next() == Some(call))
 }
 
 impl Copies {
@@ -80,6 +93,12 @@ impl Copies {
             loaded => loaded?,
         };
         lock.lock_shared()?;
+        let last = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(folder.join(LAST))?;
         let git = Git::new(root.clone(), folder);
         Ok((
             Self {
@@ -88,9 +107,15 @@ impl Copies {
                 root,
                 config,
                 _lock: lock,
+                last,
             },
             versions,
         ))
+    }
+
+    /// Notes that the baseline is the one from just before `call`.
+    pub fn precede(&self, call: &str) -> std::io::Result<()> {
+        self.last.write_all_at(format!("{call}\n").as_bytes(), 0)
     }
 
     /// Forgets the files that are `gone`, and keeps those that differ. Only a `baseline` asks git.
@@ -108,7 +133,7 @@ impl Copies {
             file.is_file() && file.len() <= limit && path.to_str().is_some()
         };
         let in_git = (baseline && differing.len() >= WORTH_GIT).then(|| self.git.clean(&differing));
-        let mut in_git = in_git.and_then(Result::ok).unwrap_or_default();
+        let in_git = in_git.and_then(Result::ok).unwrap_or_default();
         let copied = differing
             .iter()
             .filter(|(path, file)| keeps(path, file) && !in_git.contains_key(*path));
@@ -133,44 +158,41 @@ impl Copies {
         }
         let mut differing = Vec::from_iter(differing);
         differing.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-        let (mut versions, mut packer) = (Vec::new(), zstd::bulk::Compressor::new(1)?);
-        for (path, file) in differing {
+        let read = |(path, file): &(PathBuf, Metadata), packer: &mut Packer| {
             let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
-            let settled = changed_at(&file) + tick < SystemTime::now();
-            let content: Box<[u8]> = if !keeps(&path, &file) {
-                Box::default()
-            } else if let Some(object) = in_git.remove(&path) {
-                object.into_bytes().into()
-            } else if let Ok(Some(bytes)) = read_now(&path) {
-                let hash = *blake3::hash(&bytes).as_bytes();
-                if !sql
-                    .prepare_cached("SELECT 1 FROM copies WHERE hash = ?")?
-                    .exists([hash])?
-                {
-                    sql.prepare_cached("INSERT INTO copies VALUES (?, ?)")?
-                        .execute(params![hash, packer.compress(&bytes)?])?;
+            let settled = changed_at(file) + tick < SystemTime::now();
+            let copied = keeps(path, file) && !in_git.contains_key(path);
+            (settled, copied.then(|| packer.pack(path)).flatten())
+        };
+        let mut versions = Vec::new();
+        pack::each(&differing, read, |(path, file), (settled, copy)| {
+            let content: Box<[u8]> = match (copy, in_git.get(path)) {
+                (Some((hash, packed)), _) => {
+                    sql.prepare_cached("INSERT OR IGNORE INTO copies VALUES (?, ?)")?
+                        .execute(params![hash, packed])?;
+                    hash.into()
                 }
-                hash.into()
-            } else {
-                Box::default()
+                (None, Some(object)) if keeps(path, file) => object.as_bytes().into(),
+                _ => Box::default(),
             };
             let stamp = if settled || content.is_empty() {
-                stamp(&file)
+                stamp(file)
             } else {
                 0
             };
             let mode = file.mode() & 0o777;
             sql.prepare_cached("REPLACE INTO files VALUES (?, ?, ?, ?)")?
-                .execute(params![key(&path), stamp, mode, &*content])?;
+                .execute(params![key(path), stamp, mode, &*content])?;
             versions.push((
-                path,
+                path.clone(),
                 Version {
                     stamp,
                     mode,
                     content,
                 },
             ));
-        }
+            Ok(())
+        })?;
         sql.commit()?;
         Ok(versions)
     }

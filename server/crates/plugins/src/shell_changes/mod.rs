@@ -2,10 +2,13 @@
 //!
 //! `tree` knows each file's last version, whose content is in `copies`. It is brought up to date
 //! before a command, when all that differs is the user's, and after it, when `record` decides whose
-//! each change is. The events follow their writes, so they say nothing about a call that crashed.
+//! each change is. The events follow their writes. If belay is killed in between, the baseline on disk
+//! is still the one from before the command, and the session's repair compares with that.
 
 mod copies;
 mod git;
+mod origin;
+mod pack;
 mod record;
 mod rules;
 mod tree;
@@ -14,7 +17,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use belay_kernel::{Mount, Order, Plugin, Result, seams};
 use belay_protocol::Notice;
@@ -25,6 +28,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use copies::Version;
+use origin::Known;
 use tree::Tree;
 
 type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -38,7 +42,9 @@ pub struct Config {
     max_files: usize,
     /// Nor if more than this would have to be copied at once.
     max_copy_mb: u32,
-    /// A change that comes later than this after a command's start is of doubtful origin.
+    /// Where the system allows, see which files a command writes.
+    witness: bool,
+    /// Without that, all changes count as a command's if it ends within this time.
     sure_ms: u32,
 }
 
@@ -48,7 +54,8 @@ impl Default for Config {
             max_file_kb: 2048,
             max_files: 200_000,
             max_copy_mb: 1024,
-            sure_ms: 2000,
+            witness: true,
+            sure_ms: 50,
         }
     }
 }
@@ -66,7 +73,9 @@ impl Plugin for ShellChanges {
             workspace: cx.need()?,
             state: Mutex::default(),
         };
-        cx.on::<dyn Execute>(Order::NORMAL, Arc::new(Hook(tracker.into())));
+        let hook = Arc::new(Hook(tracker.into()));
+        cx.on::<dyn Execute>(Order::NORMAL, hook.clone());
+        cx.on::<dyn Interrupted>(Order::NORMAL, hook);
         Ok(())
     }
 }
@@ -108,12 +117,8 @@ impl Execute for Hook {
         }
         let (tracker, cx) = (self.0.clone(), cx.clone());
         Box::pin(async move {
-            let secret = cx
-                .view
-                .get::<dyn SecretPaths>()
-                .map(|it| it.in_any_mode(&cx.session));
-            let beginning = tracker.clone();
-            let begun = spawn_blocking(move || beginning.begin(secret.unwrap_or_default()));
+            let (beginning, call) = (tracker.clone(), cx.clone());
+            let begun = spawn_blocking(move || beginning.begin(&call));
             let window = match cx.cancel.run_until_cancelled(begun).await {
                 None => {
                     return Err(ToolError::new(
@@ -133,20 +138,51 @@ impl Execute for Hook {
                     ),
                 );
             }
+            let evidence = cx.session.local::<Evidence>();
+            if window.is_ok() && tracker.config.witness {
+                evidence.ask(cx.seq);
+            }
             let outcome = work.await;
+            let touched = evidence.take(cx.seq);
             if let Ok(window) = window {
                 let call = cx.clone();
-                let ended = spawn_blocking(move || tracker.end(&call, window)).await;
-                if let Err(why) = ended.unwrap_or_else(|panic| Err(panic.into())) {
-                    notice(
-                        &cx,
-                        format!("What this command changed cannot be reviewed or reverted: {why}."),
-                    );
-                }
+                let ended = spawn_blocking(move || tracker.end(&call, window, touched)).await;
+                report(&cx, ended);
             }
             outcome
         })
     }
+}
+
+#[async_trait]
+impl Interrupted for Hook {
+    async fn interrupted(&self, cx: &CallContext) {
+        if cx.call.name == "bash" {
+            let (tracker, call) = (self.0.clone(), cx.clone());
+            report(cx, spawn_blocking(move || tracker.recover(&call)).await);
+        }
+    }
+}
+
+fn report(cx: &CallContext, recorded: std::result::Result<Fallible<()>, tokio::task::JoinError>) {
+    if let Err(why) = recorded.unwrap_or_else(|panic| Err(panic.into())) {
+        notice(
+            cx,
+            format!("What this command changed cannot be reviewed or reverted: {why}."),
+        );
+    }
+}
+
+fn secret(cx: &CallContext) -> Vec<PathBuf> {
+    let paths = cx.view.get::<dyn SecretPaths>();
+    paths
+        .map(|it| it.in_any_mode(&cx.session))
+        .unwrap_or_default()
+}
+
+/// Tells a call from all others in the workspace.
+fn name(cx: &CallContext) -> String {
+    format!("{}:{}", cx.session.id(), cx.seq)
 }
 
 fn notice(cx: &CallContext, text: String) {
@@ -156,7 +192,48 @@ fn notice(cx: &CallContext, text: String) {
 }
 
 impl Tracker {
-    fn begin(&self, secret: Vec<PathBuf>) -> Fallible<Arc<Mutex<Window>>> {
+    fn open(&self, cx: &CallContext) -> Fallible<(Tree, tree::Changed)> {
+        let slow = |files| {
+            if !cx.cancel.is_cancelled() {
+                notice(
+                    cx,
+                    format!(
+                        "Taking a baseline of {files} files, so that what commands change can be reverted. Later runs read only the files that differ."
+                    ),
+                );
+                cx.session.commit().ok();
+            }
+        };
+        Tree::open(&self.workspace, self.config, secret(cx), &slow)
+    }
+
+    fn recover(&self, cx: &CallContext) -> Fallible<()> {
+        let mut state = self.state.lock();
+        if !copies::was_last(&self.workspace, &name(cx)) || !state.running.is_empty() {
+            return Err("the baseline is not the one from before it".into());
+        }
+        let called = cx.get::<dyn Store>()?.event(cx.session.id(), cx.seq)?;
+        let start = UNIX_EPOCH + Duration::from_millis(called.map_or(0, |it| it.time));
+        state.tree = None;
+        let (tree, mut changes) = self.open(cx)?;
+        // The baseline does not remember files whose content it did not keep.
+        changes.retain(|(_, sides)| !matches!(sides, [None, Some(new)] if !new.is_kept()));
+        let window = Window {
+            start,
+            shared: false,
+            changes: changes.into_iter().collect(),
+        };
+        record::record(
+            cx,
+            self,
+            &window,
+            &Known::Nothing,
+            &mut state.tree.insert(tree).copies,
+        )
+    }
+
+    fn begin(&self, cx: &CallContext) -> Fallible<Arc<Mutex<Window>>> {
+        let secret = secret(cx);
         let mut state = self.state.lock();
         if let Some(refusal) = &state.refusal {
             return Err(refusal.clone().into());
@@ -165,8 +242,11 @@ impl Tracker {
         if state.tree.is_none() || state.refresh(None).is_err() {
             // A new baseline would hide from running commands what they have changed so far.
             state.running.clear();
-            let tree = Tree::open(&self.workspace, self.config, secret);
+            let tree = self.open(cx).map(|(tree, _)| tree);
             state.tree = Some(tree.inspect_err(|why| state.refusal = Some(why.to_string()))?);
+        }
+        if let Some(tree) = &state.tree {
+            tree.copies.precede(&name(cx))?;
         }
         let others = Vec::from_iter(state.running.iter().filter_map(Weak::upgrade));
         others.iter().for_each(|other| other.lock().shared = true);
@@ -179,7 +259,23 @@ impl Tracker {
         Ok(window)
     }
 
-    fn end(&self, cx: &CallContext, window: Arc<Mutex<Window>>) -> Fallible<()> {
+    fn end(
+        &self,
+        cx: &CallContext,
+        window: Arc<Mutex<Window>>,
+        touched: Option<Touched>,
+    ) -> Fallible<()> {
+        let took = window.lock().start.elapsed().unwrap_or(Duration::MAX);
+        let known = touched.map(Known::Seen).unwrap_or_else(|| {
+            let arguments: serde_json::Value =
+                serde_json::from_str(&cx.call.arguments).unwrap_or_default();
+            let text = arguments["command"].as_str().unwrap_or_default().into();
+            Known::Timed {
+                text,
+                took,
+                sure: Duration::from_millis(self.config.sure_ms.into()),
+            }
+        });
         let mut state = self.state.lock();
         let at = state
             .running
@@ -194,7 +290,7 @@ impl Tracker {
         window
             .changes
             .retain(|path, [before, _]| before.is_some() || tree.knows(path));
-        record::record(cx, self, &window, &mut tree.copies)
+        record::record(cx, self, &window, &known, &mut tree.copies)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Decides whose each change in a command's window is, and logs those that may be the command's.
 //!
-//! No watcher says who wrote a file, so this goes by what the editor and the log say, and by time.
+//! What the editor and the log say of a file outranks what `origin` makes of the command.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,7 +9,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use belay_protocol::{Body, FsWrite};
 use belay_seams::*;
 
-use super::copies::{Copies, Version, changed_at};
+use super::copies::{Copies, Version};
+use super::origin::{Known, Origin};
 use super::{Fallible, Tracker, Window, notice};
 
 /// The most files of one command that are logged.
@@ -21,18 +22,23 @@ pub fn record(
     cx: &CallContext,
     tracker: &Tracker,
     window: &Window,
+    known: &Known,
     copies: &mut Copies,
 ) -> Fallible<()> {
-    if window.changes.len() > MAX_CHANGES {
+    let changes = window
+        .changes
+        .iter()
+        .map(|(path, sides)| (path, sides, known.origin(&tracker.workspace.root, path)));
+    let changes = Vec::from_iter(changes.filter(|it| it.2 != Origin::User));
+    if changes.len() > MAX_CHANGES {
         return Err(format!("it changed more than {MAX_CHANGES} files").into());
     }
     let store = cx.get::<dyn Store>()?;
     let documents = cx.view.get::<dyn Documents>().ok();
     let elapsed = window.start.elapsed().unwrap_or_default();
     let began = Instant::now().checked_sub(elapsed);
-    let sure = Duration::from_millis(tracker.config.sure_ms.into());
     let (mut writes, mut unkept) = (Vec::new(), Vec::new());
-    for (path, [old, new]) in &window.changes {
+    for (path, [old, new], origin) in changes {
         let mut read = |side: &Option<Version>| match side {
             Some(version) => copies.read(version).map(Some),
             None => Some(None),
@@ -54,15 +60,11 @@ pub fn record(
         if others.iter().flatten().any(|left| *left == now) {
             continue;
         }
-        let late = || {
-            let nearest = path.ancestors().find_map(|it| it.symlink_metadata().ok());
-            nearest.is_none_or(|it| changed_at(&it) > window.start + sure)
-        };
-        let doubtful = window.shared
+        let seen = matches!(known, Known::Seen(_));
+        let doubtful = origin == Origin::Doubtful || window.shared
             || others.iter().any(Option::is_some)
             // The report of a save may still be on its way.
-            || before != after && documents.as_ref().is_some_and(|it| it.in_step(path))
-            || elapsed > sure && late();
+            || !seen && before != after && documents.as_ref().is_some_and(|it| it.in_step(path));
         let mut write = Change {
             path: path.clone(),
             before,
@@ -72,13 +74,15 @@ pub fn record(
         if mode_before != mode_after {
             (write.mode_before, write.mode_after) = (mode_before, mode_after);
         }
-        writes.push(FsWrite { doubtful, ..write });
+        writes.push((FsWrite { doubtful, ..write }, origin));
     }
     copies.rest();
 
     // An old file that comes from where nothing is tracked may be the user's only copy.
-    let sources: HashSet<_> = writes.iter().filter_map(|it| it.before.clone()).collect();
-    for mut write in writes {
+    let sources: HashSet<_> = writes.iter().filter_map(|it| it.0.before.clone()).collect();
+    for (mut write, origin) in writes {
+        write.doubtful |=
+            origin == Origin::Moved && write.after.as_ref().is_some_and(|it| !sources.contains(it));
         if let (None, Some(after)) = (&write.before, &write.after)
             && !sources.contains(after)
         {

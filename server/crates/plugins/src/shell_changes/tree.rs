@@ -15,6 +15,8 @@ use crate::watch::Watcher;
 
 /// Up to this many entries, looking at all of them costs less than closing a watcher does.
 const FEW: usize = 64;
+/// Reading this many files takes long enough to notice.
+const MANY: usize = 5000;
 
 /// Files with their versions before and after.
 pub type Changed = Vec<(PathBuf, [Option<Version>; 2])>;
@@ -45,7 +47,9 @@ struct Folder {
 
 /// What one look at the disk has found.
 #[derive(Default)]
-struct Pass {
+struct Pass<'a> {
+    /// Hears the number of files to read, if that will take a while.
+    slow: Option<&'a dyn Fn(usize)>,
     new_rules: bool,
     /// From an earlier process.
     remembered: HashMap<OsString, Version>,
@@ -54,8 +58,13 @@ struct Pass {
 }
 
 impl Tree {
-    /// Takes the baseline. Only files that differ from the last one are read.
-    pub fn open(workspace: &Workspace, config: Config, secret: Vec<PathBuf>) -> Fallible<Self> {
+    /// Takes the baseline. Only files that differ from the last one are read, and it says which.
+    pub fn open(
+        workspace: &Workspace,
+        config: Config,
+        secret: Vec<PathBuf>,
+        slow: &dyn Fn(usize),
+    ) -> Fallible<(Self, Changed)> {
         let root = workspace.root.clone();
         let (copies, remembered) = Copies::open(workspace, config)?;
         let mut excluded = secret.clone();
@@ -74,13 +83,14 @@ impl Tree {
             rules_changed: false,
         };
         tree.start_watching(remembered.len());
-        tree.scan(Pass {
+        let changed = tree.scan(Pass {
+            slow: Some(slow),
             new_rules: true,
             remembered,
             ..Pass::default()
         })?;
         tree.refresh()?;
-        Ok(tree)
+        Ok((tree, changed))
     }
 
     pub fn knows(&self, path: &Path) -> bool {
@@ -235,6 +245,9 @@ impl Tree {
 
     /// Reads the files that differ.
     fn take_in(&mut self, mut pass: Pass) -> Fallible<Changed> {
+        if let Some(slow) = pass.slow.filter(|_| pass.differing.len() >= MANY) {
+            slow(pass.differing.len());
+        }
         let gone = pass.changed.iter().map(|(path, _)| path.as_os_str());
         let gone = Vec::from_iter(gone.chain(pass.remembered.keys().map(|it| &**it)));
         for (path, version) in self.copies.update(&gone, pass.differing, pass.new_rules)? {
@@ -248,6 +261,13 @@ impl Tree {
                 pass.changed.push((path, [old, Some(version)]));
             }
         }
+        // The others are still there, but ignored now.
+        let removed = pass
+            .remembered
+            .into_iter()
+            .filter(|(path, _)| !Path::new(path).is_file());
+        pass.changed
+            .extend(removed.map(|(path, version)| (path.into(), [Some(version), None])));
         Ok(pass.changed)
     }
 }

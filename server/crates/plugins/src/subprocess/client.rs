@@ -11,7 +11,7 @@ use std::process::Child;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belay_seams::{Enclosure, Exit, Process, ProcessEvent, Program, async_trait};
+use belay_seams::{Enclosure, Exit, Process, ProcessEvent, Program, Touched, async_trait};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
@@ -110,6 +110,7 @@ impl Worker {
             routes: self.routes.clone(),
             taken: 0,
             exit: None,
+            touched: None,
             worker: None,
         }
     }
@@ -158,6 +159,7 @@ pub struct Remote {
     /// Output taken that the worker has not been told of.
     taken: usize,
     exit: Option<Exit>,
+    touched: Option<Touched>,
     worker: Option<Worker>,
 }
 
@@ -193,7 +195,8 @@ impl Process for Remote {
         }
         let Frame { kind, body, .. } = self.receive().await?;
         if kind == Kind::Exited {
-            let exit = serde_json::from_slice(&body)?;
+            let exit;
+            (exit, self.touched) = serde_json::from_slice(&body)?;
             return Ok(ProcessEvent::Exited(*self.exit.insert(exit)));
         }
         self.taken += body.len();
@@ -215,6 +218,10 @@ impl Process for Remote {
 
     fn close_stdin(&self) {
         self.send(Kind::CloseStdin, &[]);
+    }
+
+    fn touched(&mut self) -> Option<Touched> {
+        self.touched.take()
     }
 
     fn kill(&self) {

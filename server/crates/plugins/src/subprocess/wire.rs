@@ -26,7 +26,7 @@ pub enum Kind {
     Failed,
     Stdout,
     Stderr,
-    /// An `Exit`, as JSON.
+    /// An `Exit` and an optional `Touched`, as a JSON array.
     Exited,
 }
 

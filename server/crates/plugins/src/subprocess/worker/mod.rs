@@ -7,6 +7,8 @@ mod descendants;
 mod restrict;
 mod serve;
 mod supervise;
+#[cfg_attr(not(target_os = "linux"), path = "no_witness.rs")]
+mod witness;
 
 use std::ffi::OsStr;
 use std::io::{self, Write};

@@ -18,6 +18,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use tokio_util::codec::Decoder;
 
 use super::descendants;
+use super::witness::Witness;
 use crate::subprocess::wire::{CHUNK, Frame, Frames, Kind, WINDOW, encode};
 
 struct Job {
@@ -41,6 +42,7 @@ struct Server {
     /// The groups of jobs that have exited and left members behind.
     groups: Vec<Pid>,
     buffer: Vec<u8>,
+    witness: Witness,
 }
 
 pub fn run() -> io::Result<()> {
@@ -53,6 +55,7 @@ pub fn run() -> io::Result<()> {
         pipes: vec![],
         groups: vec![],
         buffer: vec![0; CHUNK],
+        witness: Witness::default(),
     };
     let (mut frames, mut received) = (Frames::default(), BytesMut::new());
     server.send(0, Kind::Started, &[])?;
@@ -153,7 +156,8 @@ impl Server {
         } else {
             pipe(Kind::Stderr)?
         };
-        let mut child = Command::new(name)
+        let mut command = Command::new(name);
+        command
             .args(arguments)
             .current_dir(&program.cwd)
             .env_remove(super::ROLE)
@@ -166,8 +170,11 @@ impl Server {
             })
             .stdout(stdout)
             .stderr(stderr)
-            .process_group(0)
-            .spawn()?;
+            .process_group(0);
+        let mut child = match program.witness {
+            true => self.witness.spawn(id, command, &program.cwd)?,
+            false => command.spawn()?,
+        };
         // A thread, so that a program that does not read holds nothing else up.
         let stdin = child.stdin.take().map(|mut stdin| {
             let (sender, input) = mpsc::channel::<Bytes>();
@@ -229,7 +236,8 @@ impl Server {
             }
             let signal = Exit::Signal(status.terminating_signal().unwrap_or_default());
             let exit = status.exit_status().map_or(signal, Exit::Code);
-            self.send(id, Kind::Exited, &serde_json::to_vec(&exit)?)?;
+            let touched = self.witness.finish(id, pid);
+            self.send(id, Kind::Exited, &serde_json::to_vec(&(exit, touched))?)?;
         }
         self.groups
             .retain(|&group| process::test_kill_process_group(group).is_ok());
