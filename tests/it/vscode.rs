@@ -109,6 +109,6 @@ fn a_user_asks_steers_approves_reverts_and_outlives_a_crash() {
     assert!(!said(7).contains("Never mind.") && !said(7).contains("Then the rest."));
     assert!(model.request(7).texts("tool")[3].starts_with("TOOL_OUTCOME_UNKNOWN"));
     assert_eq!(world.read("notes.txt"), "unsaved one\ntwo\ntrois\n");
-    assert_eq!(world.read("other.txt"), "FIRST\n\nmiddle\n\nlast\n");
+    assert_eq!(world.read("other.txt"), "first\n\nmiddle\n\nlast\n");
     assert_eq!(world.read("runs"), "ran\n");
 }

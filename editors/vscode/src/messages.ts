@@ -1,6 +1,8 @@
 // What the extension and its side-bar page say to each other.
 
 import type { Attachment, CommandInfo, Decision, Event, FoundFile, Status } from "#protocol";
+import type { Way } from "./transcript/card";
+import type { Place } from "./transcript/fold";
 
 /** Something that keeps the agent from working, and the commands that may cure it. */
 export interface Problem {
@@ -34,6 +36,7 @@ export type FromPanel =
   | { type: "editQueued"; id: number; text?: string }
   | { type: "decide"; id: number; decision: Decision; message?: string }
   | { type: "showCall"; id: number; unasked?: boolean }
+  | { type: "goBack"; way: Way; place: Place }
   | { type: "openPath"; path: string; line?: number }
   | { type: "review"; action: "open" | "keep" | "revert"; uris: string[] }
   | { type: "listCommands" }

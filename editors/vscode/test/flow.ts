@@ -141,6 +141,39 @@ async function switchSessions(editor: Editor): Promise<void> {
   await editor.answered("Both are done.");
 }
 
+async function goBack(editor: Editor): Promise<void> {
+  const { chat, page } = editor;
+  const message = (text: string) => chat.locator(".item.user", { hasText: text });
+  const press = (text: string, name: RegExp) => message(text).getByRole("button", { name }).click();
+  const gone = (text: string) => message(text).waitFor({ state: "detached" });
+  const tab = (step: number) => page.locator(".tab.active", { hasText: `step-${step}.json` }).waitFor();
+  const choose = async (command: string, name: string) => {
+    await editor.command(`belay: ${command}`);
+    await page.locator(".quick-input-widget .label-name").getByText(name).first().click();
+  };
+
+  await choose("Show a Step's Request", "2");
+  await tab(2);
+  await press("Then the other file.", /^Show the request/);
+  await tab(4);
+  await message("Go on.").hover();
+  await page.screenshot({ path: join(__dirname, "going-back.png") });
+
+  await press("Go on.", /^Fork/);
+  await gone("Go on.");
+  await message("Run it.").waitFor();
+  await choose("Fork Session", "before your message: Run it.");
+  await gone("Run it.");
+  await message("Then the other file.").waitFor();
+  assert.equal(read("other.txt"), "FIRST\n\nmiddle\n\nlast\n");
+  await choose("Rewind", "files only, before: Then the other file.");
+  await until("the file to go back", () => read("other.txt") === "first\n\nmiddle\n\nlast\n");
+  await chat.getByText("Took back the changes to other.txt").waitFor();
+  await editor.pick(() => press("Then the other file.", /^Rewind/), "Conversation only");
+  await gone("Then the other file.");
+  await message("In French.").waitFor();
+}
+
 const settings = { "belay.path": wrapper, "belay.model.baseUrl": process.argv[2], "belay.model.name": "scripted" };
 main(() =>
   withEditor({ workspace: process.cwd(), settings, trust: true }, async (editor) => {
@@ -152,6 +185,7 @@ main(() =>
       review,
       crashAndGoOn,
       switchSessions,
+      goBack,
     ]) {
       await step(editor);
       console.log(step.name);

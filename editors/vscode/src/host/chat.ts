@@ -6,6 +6,7 @@ import * as path from "node:path";
 import * as vscode from "vscode";
 import type { FromPanel, ToPanel } from "../messages";
 import type { Calls } from "./calls";
+import { goBack } from "./pickers";
 import type { Review } from "./review";
 import type { Server } from "./server";
 import type { Session } from "./session";
@@ -125,6 +126,8 @@ export class Chat implements vscode.WebviewViewProvider {
       case "showCall":
         if (message.unasked && !vscode.workspace.getConfiguration("belay").get("openDiffs")) return;
         return this.calls.show({ ...(await session.ref()), id: message.id }, message.unasked);
+      case "goBack":
+        return goBack(server, session, message);
       case "openPath":
         return openPath(session.folder, message.path, message.line);
       case "review":

@@ -1,6 +1,7 @@
 // The pickers for sessions, settings and places to go back to. Each shows the choices of a slash command.
 
 import * as vscode from "vscode";
+import type { FromPanel } from "../messages";
 import type { Server } from "./server";
 import type { Session } from "./session";
 import { label } from "./words";
@@ -33,6 +34,32 @@ async function choose(server: Server, session: Session, name: string, other?: st
 export async function pickSetting(server: Server, session: Session, name: string, other?: string): Promise<void> {
   const value = await choose(server, session, name, other);
   if (value) await server.request("agent/followUp", { ...(await session.ref()), text: `/${name} ${value}` });
+}
+
+const PARTS = [
+  { label: "Conversation and files", part: "both" },
+  { label: "Conversation only", part: "conversation" },
+  { label: "Files only", part: "files" },
+];
+
+/** Carries out a button on one of the user's messages. */
+export async function goBack(
+  server: Server,
+  session: Session,
+  { way, place }: FromPanel & { type: "goBack" },
+): Promise<void> {
+  const ref = await session.ref();
+  let text = `/${way} ${way === "request" ? place.step : place.seq}`;
+  if (way === "rewind") {
+    // The page may take the focus back after the click.
+    const picked = await vscode.window.showQuickPick(PARTS, {
+      placeHolder: "What goes back to before this message?",
+      ignoreFocusOut: true,
+    });
+    if (!picked) return;
+    text += `:${picked.part}`;
+  }
+  await server.request("agent/followUp", { ...ref, text });
 }
 
 export async function newSession(session: Session): Promise<void> {

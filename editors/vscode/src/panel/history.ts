@@ -9,6 +9,7 @@ import { post } from "./host";
 const actions: Actions = {
   decide: (id, decision, message) => post({ type: "decide", id, decision, message }),
   showCall: (id) => post({ type: "showCall", id }),
+  goBack: (way, place) => post({ type: "goBack", way, place }),
 };
 
 function welcome(): HTMLElement {

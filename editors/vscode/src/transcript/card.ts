@@ -2,13 +2,17 @@
 
 import type { Decision, Task } from "#protocol";
 import { asPlace, button, el, fill, icon } from "./dom";
-import type { Call } from "./fold";
+import type { Call, Place } from "./fold";
 import { Markdown } from "./markdown";
 
 /** What a live page can do. Without them a transcript is for reading only. */
+/** Each is a slash command. */
+export type Way = "fork" | "rewind" | "request";
+
 export interface Actions {
   decide(id: number, decision: Decision, message?: string): void;
   showCall(id: number): void;
+  goBack(way: Way, place: Place): void;
 }
 
 type Asked = NonNullable<Call["waiting"]>;

@@ -36,7 +36,13 @@ export interface Aside {
   text: string;
 }
 
-export type Item = Answer | Call | Note | Aside | ({ kind: "user" } & UserMessage);
+/** Where a message stands in the log, and the step that first sent it. */
+export interface Place {
+  seq: number;
+  step: number;
+}
+
+export type Item = Answer | Call | Note | Aside | ({ kind: "user"; place: Place } & UserMessage);
 
 const LIVE_OUTPUT = 8000;
 
@@ -50,6 +56,7 @@ const ENDINGS: Partial<Record<TurnReason, [Note["tone"], string]>> = {
 
 export class Fold {
   private answer?: Answer;
+  private step = 0;
   /** Calls without a result, by their own `seq` and by that of their approval. */
   private readonly calls = new Map<number, Call>();
 
@@ -58,10 +65,14 @@ export class Fold {
 
   apply(event: Event): void {
     switch (event.type) {
+      case "step/start":
+        this.step = event.data.step;
+        return;
       case "user/message": {
         const { source, text } = event.data;
+        const place = { seq: event.seq, step: this.step };
         return this.changed(
-          source ? { kind: "aside", label: `Context from ${source}`, text } : { kind: "user", ...event.data },
+          source ? { kind: "aside", label: `Context from ${source}`, text } : { kind: "user", place, ...event.data },
         );
       }
       case "assistant/chunk":

@@ -1,8 +1,8 @@
 // Shows events as a transcript. This folder knows nothing of VS Code, so that any page can use it.
 
 import type { Attachment, Event } from "#protocol";
-import { type Actions, card } from "./card";
-import { asPlace, el, icon } from "./dom";
+import { type Actions, type Way, card } from "./card";
+import { asPlace, el, icon, iconButton } from "./dom";
 import { type Answer, Fold, type Item } from "./fold";
 import { Markdown } from "./markdown";
 
@@ -10,6 +10,12 @@ interface Shown {
   element: HTMLElement;
   paint?(): void;
 }
+
+const WAYS: [Way, string, string][] = [
+  ["fork", "repo-forked", "Fork from before this message"],
+  ["rewind", "discard", "Rewind to before this message"],
+  ["request", "json", "Show the request with this message"],
+];
 
 export function attachmentLabel({ path, startLine, endLine }: Attachment): string {
   const lines = startLine ? `:${startLine}${endLine && endLine > startLine ? `-${endLine}` : ""}` : "";
@@ -50,7 +56,11 @@ function show(item: Item, actions?: Actions): Shown {
       return card(item, actions);
     case "user": {
       const chips = el("div", "chips", ...(item.attachments ?? []).map(chip));
-      return { element: el("div", "item user", el("div", "plain", item.text), chips) };
+      const ways =
+        actions && WAYS.map(([way, name, title]) => iconButton(name, title, () => actions.goBack(way, item.place)));
+      return {
+        element: el("div", "item user", el("div", "plain", item.text), chips, ways && el("div", "ways", ...ways)),
+      };
     }
     case "note":
       return { element: el("div", `item note ${item.tone}`, icon(item.tone), el("div", "plain", item.text)) };
