@@ -17,7 +17,10 @@ fn import(from: &World, to: &World, edit: impl Fn(&str) -> String) {
         let mut fields: Map<_, _> = serde_json::from_str(&edit(line)).unwrap();
         fields.shift_remove("sum");
         summed += &json!(fields).to_string();
-        fields.insert("sum".into(), belay_seams::hash(summed.as_bytes())[..16].into());
+        fields.insert(
+            "sum".into(),
+            belay_seams::hash(summed.as_bytes())[..16].into(),
+        );
         file += &format!("{}\n", Value::from(fields));
     }
     to.write("in.jsonl", file);
@@ -46,10 +49,15 @@ fn no_path_in_an_import_leads_a_revert_outside() {
     import(&from, &to, |line| {
         let field = |path: &str| format!("\"path\":\"{path}\"");
         let writes = paths.iter().filter(|_| line.contains("\"fs/write\""));
-        writes.fold(line.into(), |line, (name, path)| line.replace(&field(&format!("{root}/{name}")), &field(path)))
+        writes.fold(line.into(), |line, (name, path)| {
+            line.replace(&field(&format!("{root}/{name}")), &field(path))
+        })
     });
     let log = to.run(&["log", "last", "--json"]).ok();
-    assert!(log.contains("/../home/up") && log.contains("linked-later"), "{log}");
+    assert!(
+        log.contains("/../home/up") && log.contains("linked-later"),
+        "{log}"
+    );
     symlink(&to.home, to.path("linked-later")).unwrap();
 
     for (options, inside) in [(&["--doubtful"], false), (&["--undo"], true)] {
@@ -74,7 +82,10 @@ fn a_rule_that_was_allowed_before_an_import_allows_nothing_after_it() {
         let session = lsp.new_session();
         lsp.say("followUp", &session, "Go.");
         let id = lsp.event(&session, "approval/asked")["seq"].clone();
-        lsp.request("agent/decide", json!({"sessionId": session, "id": id, "decision": decision}));
+        lsp.request(
+            "agent/decide",
+            json!({"sessionId": session, "id": id, "decision": decision}),
+        );
         lsp.event(&session, "turn/end");
         lsp.kill();
         import(&from, &to, str::to_owned);
