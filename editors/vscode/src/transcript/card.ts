@@ -5,10 +5,10 @@ import { asPlace, button, el, fill, icon } from "./dom";
 import type { Call, Place } from "./fold";
 import { Markdown } from "./markdown";
 
-/** What a live page can do. Without them a transcript is for reading only. */
 /** Each is a slash command. */
 export type Way = "fork" | "rewind" | "request";
 
+/** What a live page can do. Without them a transcript is for reading only. */
 export interface Actions {
   decide(id: number, decision: Decision, message?: string): void;
   showCall(id: number): void;

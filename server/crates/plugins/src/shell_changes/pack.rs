@@ -9,6 +9,8 @@ use crate::local_fs::read_now;
 
 /// Files that a thread takes at a time.
 const BATCH: usize = 16;
+/// Threads that wait for a cold disk need no processor.
+const MIN_THREADS: usize = 4;
 /// One thread stores what they make, and more would only wait for it.
 const MAX_THREADS: usize = 8;
 
@@ -42,7 +44,7 @@ pub fn each<T: Sync, R: Send>(
     }
     let threads = std::thread::available_parallelism()
         .map_or(1, usize::from)
-        .min(MAX_THREADS);
+        .clamp(MIN_THREADS, MAX_THREADS);
     let (next, read) = (&AtomicUsize::new(0), &read);
     std::thread::scope(|scope| {
         let (sender, done) = mpsc::sync_channel(threads);
