@@ -86,6 +86,7 @@ impl Host {
 
     fn writable(&self) -> Isolation {
         Isolation::Confined(Confinement {
+            readable: Vec::new(),
             writable: vec![self.world.workspace.clone()],
             ..Confinement::default()
         })

@@ -69,6 +69,7 @@ impl Rig {
             &format!("model.base_url={}", model.url()),
             "model.name=scripted",
             "permissions.mode=full",
+            "skill-folders.home=false",
         ] {
             config.assign("test", setting).unwrap();
         }

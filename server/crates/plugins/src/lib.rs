@@ -13,6 +13,7 @@ pub mod scripted;
 pub mod search_tools;
 pub mod subprocess;
 pub mod text;
+pub mod web;
 
 mod agent_loop;
 mod agents;
@@ -20,6 +21,7 @@ mod approvals;
 mod archiver;
 mod ask_user;
 mod bash;
+mod briefing;
 mod budget;
 mod commands;
 mod context;
@@ -32,6 +34,8 @@ mod fallback;
 mod file_finder;
 mod forks;
 mod history;
+mod http_client;
+mod instructions;
 mod memory;
 mod model;
 mod plain_retry;
@@ -46,6 +50,7 @@ mod review;
 mod sandbox;
 mod shell_changes;
 mod shown;
+mod skills;
 mod sqlite;
 mod symbols;
 mod titles;
@@ -73,6 +78,10 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         agents::AgentsPlugin.into(),
         agent_loop::AgentLoop.into(),
         prompt::Prompt.into(),
+        instructions::Instructions.into(),
+        skills::Skills.into(),
+        skills::SkillFolders.into(),
+        web::Web.into(),
         presets::Presets.into(),
         commands::Commands.into(),
         forks::Forks.into(),

@@ -108,7 +108,7 @@ impl Guard for Planning {
                 .is_ok_and(|it| it.status().backend.is_some())
         };
         access.iter().find_map(|access| match access {
-            Access::Read(_) => None,
+            Access::Read(_) | Access::Host(_) => None,
             Access::Command { escalate: None, .. } => (!confines()).then(|| NO_SANDBOX.into()),
             _ => Some(DENIED.into()),
         })

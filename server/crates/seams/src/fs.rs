@@ -27,6 +27,8 @@ pub trait FileSystem: Send + Sync {
     async fn resolve(&self, path: &Path) -> FsResult<PathBuf>;
     /// A regular file's bytes, or `None` if there is no file. More than `limit` bytes is an error.
     async fn read(&self, path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>>;
+    /// The names in a folder, sorted, whatever ignore files say. Those that are not UTF-8 are left out.
+    async fn list(&self, folder: &Path) -> FsResult<Vec<String>>;
     /// Some lines of a text file of any size.
     async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines>;
     /// Writes only if the file has the [`hash`](crate::hash) `expected`, or is absent for `None`.

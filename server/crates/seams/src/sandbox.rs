@@ -18,6 +18,8 @@ pub struct Confinement {
     /// Read-only, although inside a writable folder.
     pub protected: Vec<PathBuf>,
     pub secret: Vec<PathBuf>,
+    /// Can be read, although inside a secret folder. One that is a link counts for nothing.
+    pub readable: Vec<PathBuf>,
 }
 
 /// The policy's side: what a session's commands are held to now.
@@ -86,6 +88,8 @@ pub struct FileRules {
     pub writable: Vec<PathBuf>,
     /// Everything else is readable.
     pub unreadable: Vec<PathBuf>,
+    /// Readable, although inside an unreadable folder.
+    pub exceptions: Vec<PathBuf>,
 }
 
 /// The sticky bit tells a placeholder from a folder of the user's, also after a power cut.

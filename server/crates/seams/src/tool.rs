@@ -98,6 +98,8 @@ pub enum Access {
         command: String,
         escalate: Option<String>,
     },
+    /// Sends a request to a host, which has a port unless that is the scheme's own.
+    Host(String),
     /// An effect that belay cannot see into.
     Opaque,
 }

@@ -109,6 +109,10 @@ impl FileSystem for Overlay {
         }
     }
 
+    async fn list(&self, folder: &Path) -> FsResult<Vec<String>> {
+        self.disk.list(folder).await
+    }
+
     async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines> {
         match self.unsaved(path) {
             None => self.disk.read_lines(path, range).await,

@@ -57,6 +57,10 @@ impl FileSystem for Disk {
         }
     }
 
+    async fn list(&self, folder: &Path) -> FsResult<Vec<String>> {
+        path::list(folder).map_err(at(folder))
+    }
+
     async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines> {
         with_file(path, move |file, size| match size {
             ..=MAX_FILE => text::lines_of(&read_all(&file, size, MAX_FILE)?, range),

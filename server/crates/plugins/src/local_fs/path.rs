@@ -95,6 +95,26 @@ pub fn open(path: &Path) -> io::Result<(File, u64)> {
     Entry::find(path, false)?.open(OFlags::RDONLY)
 }
 
+pub fn list(folder: &Path) -> io::Result<Vec<String>> {
+    // Most folders that are asked about do not exist, and one call tells that.
+    if !folder.symlink_metadata()?.is_dir() {
+        return Err(ErrorKind::NotADirectory.into());
+    }
+    let inside = folder.join("any");
+    let folder = Entry::find(&inside, false)?.folder;
+    let mut names = Vec::new();
+    for entry in rustix::fs::Dir::new(open_in(&folder, ".".as_ref(), OFlags::RDONLY)?)? {
+        let entry = entry?;
+        let name = entry.file_name().to_str().ok();
+        names.extend(
+            name.filter(|it| ![".", ".."].contains(it))
+                .map(String::from),
+        );
+    }
+    names.sort_unstable();
+    Ok(names)
+}
+
 fn sized(fd: OwnedFd) -> io::Result<(File, u64)> {
     let file = File::from(fd);
     let metadata = file.metadata()?;

@@ -13,7 +13,8 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use http_body::{Frame, SizeHint};
 use reqwest::{Response, Url, header};
 
-use super::client::{CONNECT_TIMEOUT, Client};
+use super::client::Client;
+use crate::http_client::{CONNECT_TIMEOUT, root_cause};
 use crate::provider_error;
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
@@ -163,11 +164,6 @@ pub async fn decode(
     tokio::task::yield_now().await;
     let _ = events.next().now_or_never();
     decoder.finish()
-}
-
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
 /// A body of known length that is sent from the cache's own pieces.

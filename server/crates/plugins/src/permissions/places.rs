@@ -40,8 +40,16 @@ const OWN: [&str; 4] = ["config.toml", "credentials.toml", "trusted", "workspace
 pub struct Places {
     pub confinement: Confinement,
     /// Long output is kept here, among belay's own data, for the model to read.
-    pub spilled: PathBuf,
+    spilled: PathBuf,
     pub links: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Places {
+    /// Whether a path inside a secret folder may be read all the same.
+    pub fn is_open(&self, path: &Path) -> bool {
+        let mut open = self.confinement.readable.iter().chain([&self.spilled]);
+        open.any(|folder| path.starts_with(folder))
+    }
 }
 
 pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) -> Places {
@@ -72,7 +80,12 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
         });
     // The user's file may be a link into a folder of dotfiles.
     let linked = OWN.map(|name| workspace.config_dir.join(name));
+    // A skill's other files are there to be read and run, unless the user has closed them.
+    let skills = real(&workspace.config_dir).join("skills");
+    let mut closed = config.secret.iter().map(|it| real(&configured(it)));
+    let closed = closed.any(|it| it.starts_with(&skills) || skills.starts_with(it));
     let confinement = Confinement {
+        readable: Vec::from_iter((!closed).then_some(skills)),
         writable: all_real(
             real,
             config.writable.iter().map(configured).chain([root.clone()]),

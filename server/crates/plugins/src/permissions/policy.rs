@@ -136,6 +136,11 @@ impl Policy {
                 Vec::new(),
             )),
             Access::Command { command, .. } => self.command(cx, mode, command),
+            Access::Host(host) => {
+                let rule = Rule::Host(host.clone());
+                let reason = format!("It would send a request to {host}.");
+                (!self.rules(&cx.session).contains(&rule)).then(|| Question(reason, vec![rule]))
+            }
             Access::Opaque => {
                 let rule = Rule::Tool(cx.call.name.clone());
                 let reason = "belay cannot tell what this tool does.".into();
@@ -187,8 +192,7 @@ impl Guard for Policy {
         let (mode, secret) = (self.mode(&cx.session), self.paths(&cx.session));
         access.iter().find_map(|access| match access {
             Access::Read(path)
-                if forbids(&secret, path)
-                    && path.starts_with(&self.places(&cx.session).spilled) =>
+                if forbids(&secret, path) && self.places(&cx.session).is_open(path) =>
             {
                 None
             }
@@ -198,7 +202,7 @@ impl Guard for Policy {
                     path.display()
                 ))
             }
-            Access::Read(_) | Access::Command { escalate: None, .. } => None,
+            Access::Read(_) | Access::Host(_) | Access::Command { escalate: None, .. } => None,
             _ => (mode == Mode::ReadOnly)
                 .then(|| "The session is read-only. Only the user can change that.".into()),
         })
@@ -212,6 +216,7 @@ impl Confiner for Policy {
             Mode::Full => None,
             Mode::ReadOnly => Some(Confinement {
                 secret: places.secret.clone(),
+                readable: places.readable.clone(),
                 ..Confinement::default()
             }),
             Mode::Ask | Mode::WorkspaceWrite => Some(places.clone()),

@@ -19,6 +19,8 @@ pub enum Rule {
     },
     /// `write docs`: a file, or all in a folder.
     Write(PathBuf),
+    /// `host docs.rs` or `host localhost:3000`: that one, and no subdomain.
+    Host(String),
     /// `tool NAME`
     Tool(String),
     AcceptWritableGit,
@@ -141,6 +143,9 @@ impl TryFrom<String> for Rule {
         {
             _ if text.trim() == ACCEPT => Some(Self::AcceptWritableGit),
             Some(("write", path)) => Some(Self::Write(path.into())),
+            Some(("host", host)) if !host.contains(['/', '*', '@', ' ']) => {
+                Some(Self::Host(host.to_lowercase()))
+            }
             Some(("tool", name)) => Some(Self::Tool(name.into())),
             Some(("run", command)) => {
                 let start = command.strip_suffix(" *");
@@ -161,7 +166,7 @@ impl TryFrom<String> for Rule {
             }
             _ => None,
         };
-        rule.ok_or_else(|| format!("\"{text}\" is not a rule; write \"run WORDS\", \"run WORDS *\", \"write PATH\" or \"tool NAME\""))
+        rule.ok_or_else(|| format!("\"{text}\" is not a rule; write \"run WORDS\", \"run WORDS *\", \"write PATH\", \"host NAME\" or \"tool NAME\""))
     }
 }
 
@@ -173,6 +178,7 @@ impl fmt::Display for Rule {
                 write!(f, "run {words}{}", if *more { " *" } else { "" })
             }
             Self::Write(path) => write!(f, "write {}", path.display()),
+            Self::Host(host) => write!(f, "host {host}"),
             Self::Tool(name) => write!(f, "tool {name}"),
             Self::AcceptWritableGit => f.write_str(ACCEPT),
         }

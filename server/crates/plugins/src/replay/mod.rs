@@ -36,14 +36,18 @@ fn faces_world(plugin: &str) -> bool {
         "diagnostics",
         "documents",
         crate::goals::CHECK,
+        "instructions",
         "model",
         "review",
         "sandbox",
         "scripted",
         "shell-changes",
+        "skill-folders",
+        "skills",
         "store",
         "subprocess",
         "trust",
+        "web",
     ]
     .contains(&plugin)
 }

@@ -76,6 +76,7 @@ pub enum Touch {
     Write(String),
     /// The command is left out if it is the call's argument `command`.
     Run(Option<String>, Option<String>),
+    Host(String),
     Opaque,
 }
 
@@ -88,6 +89,7 @@ impl Touch {
                 let other = (*command != given_command(call)).then(|| command.clone());
                 Self::Run(other, escalate.clone())
             }
+            Access::Host(host) => Self::Host(host.clone()),
             Access::Opaque => Self::Opaque,
         }
     }
@@ -106,6 +108,7 @@ impl Touch {
                 command: command.unwrap_or_else(|| given_command(call)),
                 escalate,
             },
+            Self::Host(host) => Access::Host(host),
             Self::Opaque => Access::Opaque,
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use belay_kernel::{Mount, NoConfig, Plugin, Result, View, seams};
+use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, View, seams};
 use belay_protocol::*;
 use belay_seams::*;
 use belay_session::OpenCall;
@@ -115,6 +115,7 @@ impl Plugin for RecordedWorld {
             cx.add::<dyn Tool>(tool.name, Arc::new(recorded));
         }
         super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
+        cx.on::<dyn OnRequest>(Order(i32::MAX), self.player.clone());
         cx.provide::<dyn Rules>(self.player.clone());
         if self.outer.get::<dyn Approver>().is_ok() {
             cx.provide::<dyn Approver>(self.player.clone());
@@ -140,6 +141,15 @@ impl Sandbox for RecordedSandbox {
 
     fn enclose(&self, _: &Confinement, _: &Path) -> io::Result<Enclosure> {
         Err(io::Error::other("a replay runs nothing"))
+    }
+}
+
+/// Feeds the messages that hooks added just ahead of a request, before its body is made.
+#[async_trait]
+impl OnRequest for Player {
+    async fn prepare(&self, step: &StepContext, _: &Route) -> AgentResult<()> {
+        step.session.stage_with(|_| []);
+        Ok(())
     }
 }
 

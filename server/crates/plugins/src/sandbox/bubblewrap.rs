@@ -121,6 +121,12 @@ fn mounts(layout: &Layout, protected: &[PathBuf]) -> BTreeMap<PathBuf, Mount> {
         .cloned()
         .collect();
     mounts.extend(secret.iter().map(|it| (it.clone(), Mount::Hidden)));
+    mounts.extend(
+        layout
+            .readable
+            .iter()
+            .map(|it| (it.clone(), Mount::ReadOnly)),
+    );
 
     // A mount point cannot be renamed. Were a folder on the way to a guarded path not one, a command
     // could move it aside and make the path anew.

@@ -29,6 +29,7 @@ impl Backend for Landlock {
         let Layout {
             mut writable,
             secret,
+            readable,
             temp,
             ..
         } = layout;
@@ -45,6 +46,7 @@ impl Backend for Landlock {
         let files = FileRules {
             writable,
             unreadable: secret,
+            exceptions: readable,
         };
         Ok(Enclosure {
             env: vec![("TMPDIR".into(), text(&temp)?)],

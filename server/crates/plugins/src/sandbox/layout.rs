@@ -12,6 +12,8 @@ pub struct Layout {
     /// Each is inside a writable folder.
     pub protected: Vec<PathBuf>,
     pub secret: Vec<PathBuf>,
+    /// These exist, and each is inside a secret folder.
+    pub readable: Vec<PathBuf>,
     /// The sandbox's own, yet to be made.
     pub temp: PathBuf,
 }
@@ -31,11 +33,17 @@ impl Layout {
         let mut protected: Vec<_> = named.flatten().map(|it| resolve(&it)).collect();
         protected.retain(|path| writable.iter().any(|it| path.starts_with(it)));
         let name = format!("belay-sandbox-{:016x}", fastrand::u64(..));
+        let secret = Vec::from_iter(confinement.secret.iter().map(|it| resolve(it)));
+        let mut readable = confinement.readable.clone();
+        readable.retain(|path| {
+            is_below(path, &secret) && path.canonicalize().is_ok_and(|it| it == *path)
+        });
         Ok(Self {
             workspace: workspace.into(),
             writable,
             protected,
-            secret: confinement.secret.iter().map(|it| resolve(it)).collect(),
+            secret,
+            readable,
             temp: std::env::temp_dir().canonicalize()?.join(name),
         })
     }

@@ -35,6 +35,7 @@ impl Backend for Seatbelt {
             ("allow file-write*", std::slice::from_ref(&layout.temp)),
             ("deny file-write*", &layout.protected),
             ("deny file-read* file-write*", &layout.secret),
+            ("allow file-read*", &layout.readable),
         ];
         let paths = rules
             .iter()
@@ -62,6 +63,7 @@ fn denials_come_last_and_paths_stay_out_of_the_profile() {
         writable: vec!["/w\")".into()],
         protected: vec!["/w\")/.git".into()],
         secret: vec!["/keys".into()],
+        readable: Vec::new(),
         temp: "/t".into(),
     };
     let command = Seatbelt

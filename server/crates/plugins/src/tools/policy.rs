@@ -62,7 +62,7 @@ pub async fn ask(
                     line: *line,
                 });
             }
-            Access::Read(_) | Access::Opaque => {}
+            Access::Read(_) | Access::Host(_) | Access::Opaque => {}
         }
     }
     let nobody = |_| {

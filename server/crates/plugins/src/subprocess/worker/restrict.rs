@@ -77,7 +77,7 @@ fn drop_capabilities() -> io::Result<()> {
 fn restrict_files(rules: &FileRules) -> Result<(), RulesetError> {
     let mut unreadable = rules.unreadable.clone();
     unreadable.push("/dev".into());
-    let mut readable = vec![];
+    let mut readable = rules.exceptions.clone();
     all_but(Path::new("/"), &unreadable, &mut readable);
     let all = AccessFs::from_all(ABI::V5);
     let write = all & !(AccessFs::MakeBlock | AccessFs::MakeChar);

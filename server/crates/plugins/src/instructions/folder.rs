@@ -1,0 +1,55 @@
+//! The instruction files of one folder.
+
+use std::path::Path;
+
+use belay_seams::{Session, Workspace};
+
+use super::Told;
+use crate::briefing::{self, Owner};
+
+const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+const MAX_BYTES: usize = 32 << 10;
+
+/// Each file's name as it is shown, and its text. No text is empty, and no two are the same.
+pub async fn files(
+    session: &Session,
+    workspace: &Workspace,
+    folder: &Path,
+    owner: Owner,
+) -> Vec<(String, String)> {
+    let mut names = briefing::names(session, folder).await;
+    names.retain(|name| is_instructions(name));
+    names.sort_by_key(|name| name.to_lowercase());
+    let mut files: Vec<(String, String)> = Vec::new();
+    for name in names {
+        let path = folder.join(name);
+        let name = workspace.display(&path);
+        match briefing::read(session, &path, owner, MAX_BYTES).await {
+            Ok(read) => {
+                let text = without_imports(&read.text);
+                if !text.is_empty() && !files.iter().any(|(_, other)| *other == text) {
+                    read.warning
+                        .into_iter()
+                        .for_each(|it| Told::notice(session, it));
+                    files.push((name, text));
+                }
+            }
+            Err(cause) => Told::notice(session, format!("{name} is left out: {cause}.")),
+        }
+    }
+    files
+}
+
+fn is_instructions(name: &str) -> bool {
+    NAMES.iter().any(|it| it.eq_ignore_ascii_case(name))
+}
+
+/// A line such as `@AGENTS.md` points to a file that is read in its own right.
+fn without_imports(text: &str) -> String {
+    let is_import = |line: &str| {
+        let target = line.trim().strip_prefix('@');
+        target.is_some_and(|it| is_instructions(it.trim_start_matches("./")))
+    };
+    let lines = Vec::from_iter(text.lines().filter(|line| !is_import(line)));
+    lines.join("\n").trim().into()
+}

@@ -1,0 +1,202 @@
+//! HTML to Markdown, in bounded time, memory and stack.
+//!
+//! Parsing and converting cost the square of a page's nesting, and cannot be interrupted. So a dry
+//! run, which builds no tree, first finds how much of the page is affordable.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::io;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use htmd::HtmlToMarkdown;
+use htmd::options::{BulletListMarker, NestingDepthLimit, Options};
+use html5ever::tendril::{StrTendril, TendrilSink};
+use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, TreeSink};
+use html5ever::{Attribute, ParseOpts, QualName, local_name, ns};
+
+const MAX_DEPTH: usize = 512;
+/// Room for that depth, many times over.
+const STACK: usize = 64 << 20;
+/// A node or a line costs its depth, since each level above it may copy or indent it.
+const MAX_COST: usize = 40_000_000;
+const NODE_COST: usize = 40;
+const MAX_TIME: Duration = Duration::from_secs(10);
+const STRIDE: usize = 256;
+const SKIPPED: [&str; 7] = [
+    "iframe", "img", "noscript", "script", "style", "svg", "template",
+];
+
+pub fn markdown(html: &str) -> io::Result<String> {
+    let end = affordable(html);
+    let convert = || {
+        let options = Options {
+            nesting_depth_limit: NestingDepthLimit::Omit(2 * MAX_DEPTH),
+            pad_table_cells: false,
+            bare_pre_as_code_block: true,
+            bullet_list_marker: BulletListMarker::Dash,
+            ul_bullet_spacing: 1,
+            ol_number_spacing: 1,
+            ..Options::default()
+        };
+        let builder = HtmlToMarkdown::builder().options(options);
+        builder
+            .skip_tags(SKIPPED.into())
+            .build()
+            .convert(&html[..end])
+    };
+    let mut text = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK);
+        let converted = thread.spawn_scoped(scope, convert)?.join();
+        converted.map_err(|_| io::Error::other("The page could not be converted."))?
+    })?;
+    if end < html.len() {
+        text += "\n\n[The rest of the page is left out: it is nested too deeply, or too complex.]";
+    }
+    Ok(text)
+}
+
+/// The length of the longest start of `html` that stays within the limits.
+fn affordable(html: &str) -> usize {
+    let (meter, began, mut end) = (Meter::default(), Instant::now(), 0);
+    let sink = DryRun(&meter, Node::nameless());
+    let mut parser = html5ever::parse_document(sink, ParseOpts::default());
+    while end < html.len() && began.elapsed() < MAX_TIME {
+        let next = html.floor_char_boundary(end + STRIDE);
+        parser.process(html[end..next].into());
+        if meter.is_over() {
+            break;
+        }
+        end = next;
+    }
+    end
+}
+
+#[derive(Default)]
+struct Meter {
+    cost: Cell<usize>,
+    deepest: Cell<usize>,
+    /// A table's short rows are filled up to its widest.
+    rows: Cell<usize>,
+    widest: Cell<usize>,
+}
+
+impl Meter {
+    fn is_over(&self) -> bool {
+        let cells = self.rows.get().saturating_mul(self.widest.get());
+        self.deepest.get() > MAX_DEPTH || self.cost.get().max(cells) > MAX_COST
+    }
+}
+
+struct Node {
+    name: QualName,
+    depth: Cell<usize>,
+    children: Cell<usize>,
+}
+
+impl Node {
+    fn new(name: QualName) -> Rc<Self> {
+        let (depth, children) = Default::default();
+        Rc::new(Self {
+            name,
+            depth,
+            children,
+        })
+    }
+
+    fn nameless() -> Rc<Self> {
+        Self::new(QualName::new(None, ns!(), local_name!("")))
+    }
+}
+
+/// With the document's node.
+struct DryRun<'a>(&'a Meter, Rc<Node>);
+
+impl TreeSink for DryRun<'_> {
+    type Handle = Rc<Node>;
+    type Output = ();
+    type ElemName<'a>
+        = &'a QualName
+    where
+        Self: 'a;
+
+    fn append(&self, parent: &Rc<Node>, child: NodeOrText<Rc<Node>>) {
+        let (meter, depth) = (self.0, parent.depth.get() + 1);
+        let cost = match child {
+            NodeOrText::AppendNode(node) => {
+                node.depth.set(depth);
+                parent.children.update(|it| it + 1);
+                NODE_COST + depth
+            }
+            NodeOrText::AppendText(text) => depth * text.matches('\n').count(),
+        };
+        if &*parent.name.local == "tr" {
+            meter.widest.update(|it| it.max(parent.children.get()));
+        }
+        meter.cost.update(|it| it + cost);
+        meter.deepest.update(|it| it.max(depth));
+    }
+
+    /// The parser copies a formatting element, with its attributes, each time that it reopens it.
+    fn create_element(
+        &self,
+        name: QualName,
+        attributes: Vec<Attribute>,
+        _: ElementFlags,
+    ) -> Rc<Node> {
+        let size: usize = attributes
+            .iter()
+            .map(|it| NODE_COST / 2 + it.value.len())
+            .sum();
+        self.0.cost.update(|it| it + size);
+        self.0
+            .rows
+            .update(|it| it + usize::from(&*name.local == "tr"));
+        Node::new(name)
+    }
+
+    fn append_based_on_parent_node(
+        &self,
+        element: &Rc<Node>,
+        _: &Rc<Node>,
+        child: NodeOrText<Rc<Node>>,
+    ) {
+        self.append(element, child);
+    }
+
+    fn append_before_sibling(&self, sibling: &Rc<Node>, child: NodeOrText<Rc<Node>>) {
+        self.append(sibling, child);
+    }
+
+    fn elem_name<'a>(&'a self, node: &'a Rc<Node>) -> &'a QualName {
+        &node.name
+    }
+
+    fn get_document(&self) -> Rc<Node> {
+        self.1.clone()
+    }
+
+    fn get_template_contents(&self, template: &Rc<Node>) -> Rc<Node> {
+        template.clone()
+    }
+
+    fn same_node(&self, one: &Rc<Node>, other: &Rc<Node>) -> bool {
+        Rc::ptr_eq(one, other)
+    }
+
+    fn create_comment(&self, _: StrTendril) -> Rc<Node> {
+        Node::nameless()
+    }
+
+    fn create_pi(&self, _: StrTendril, _: StrTendril) -> Rc<Node> {
+        Node::nameless()
+    }
+
+    fn finish(self) {}
+    fn parse_error(&self, _: Cow<'static, str>) {}
+    fn append_doctype_to_document(&self, _: StrTendril, _: StrTendril, _: StrTendril) {}
+    fn set_quirks_mode(&self, _: QuirksMode) {}
+    fn add_attrs_if_missing(&self, _: &Rc<Node>, _: Vec<Attribute>) {}
+    fn remove_from_parent(&self, _: &Rc<Node>) {}
+    fn reparent_children(&self, _: &Rc<Node>, _: &Rc<Node>) {}
+}
