@@ -26,7 +26,6 @@ await build({
     "test/measure.ts",
     "test/page-measure.ts",
     "test/page-pictures.ts",
-    "test/planning.ts",
     "test/screenshots.ts",
   ],
   bundle: true,

@@ -328,7 +328,7 @@ fn a_client_with_a_renderer_gets_status_commands_and_files() {
 
 #[test]
 fn planning_in_the_chat_file_takes_typed_replies_and_code_actions() {
-    let model = crate::planning::tour();
+    let model = Model::script(crate::planning::tour());
     let world = World::new().with_model(&model);
     let mut chat = Chat::open(&world, "helix");
     let act = |chat: &mut Chat, title: &str| {

@@ -231,7 +231,7 @@ fn a_path_in_an_answer_opens_and_diagnostics_reach_the_model() {
 
 #[test]
 fn planning_in_neovim_shows_the_list_the_question_and_the_plan() {
-    let model = crate::planning::tour();
+    let model = Model::script(crate::planning::tour());
     let Some(world) = world(&model) else { return };
     let nvim = start(&world, WIDE);
     nvim.enter(":Belay send /plan Add a cache.");

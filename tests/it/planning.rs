@@ -4,6 +4,7 @@ mod goals;
 
 use serde_json::{Value, json};
 
+use crate::support::lsp::Lsp;
 use crate::support::terminal::{Terminal, with_editors};
 use crate::support::{Model, Reply, World, wait_until};
 
@@ -39,8 +40,8 @@ fn bash(command: &str) -> Reply {
     Reply::call("bash", json!({"command": command}))
 }
 
-pub fn tour() -> Model {
-    Model::script([
+pub fn tour() -> [Reply; 7] {
+    [
         list(),
         question(),
         Reply::call("ask_user", json!({"question": "For how long?"})),
@@ -48,13 +49,15 @@ pub fn tour() -> Model {
         submit("Expire entries."),
         write(),
         Reply::text("All done."),
-    ])
+    ]
 }
 
 /// The user chose Redis, typed "A week", rejected a plan with "Let them expire", and accepted the next.
 #[track_caller]
 pub fn toured(world: &World, model: &Model) {
-    let last = model.request(7);
+    let [.., planning, _, last] = &model.requests()[..] else {
+        panic!("too few requests")
+    };
     assert_eq!(
         last.texts("tool")[1..5],
         [
@@ -64,7 +67,7 @@ pub fn toured(world: &World, model: &Model) {
             "The user accepted the plan. Carry it out now.",
         ]
     );
-    assert!(model.request(5).tool_names().contains(&"submit_plan"));
+    assert!(planning.tool_names().contains(&"submit_plan"));
     assert!(!last.tool_names().contains(&"submit_plan"));
     assert!(
         last.texts("user")
@@ -83,7 +86,7 @@ fn at_terminal<'a>(world: &'a World, arguments: &str) -> Terminal<'a> {
 
 #[test]
 fn the_terminal_shows_the_list_and_takes_answers_and_decisions() {
-    let model = tour();
+    let model = Model::script(tour());
     let Some(world) = with_editors(World::new().with_model(&model)) else {
         return;
     };
@@ -106,29 +109,7 @@ fn the_terminal_shows_the_list_and_takes_answers_and_decisions() {
         terminal.screen().matches("[what to change]").count() == 2
     });
     terminal.enter("y");
-    println!("{}", terminal.shows("status 0"));
-    toured(&world, &model);
-}
-
-#[test]
-fn vscode_shows_the_list_and_takes_answers_and_decisions() {
-    let Some((tools, extension)) = crate::vscode::packaged() else {
-        return;
-    };
-    let model = tour();
-    let world = World::new()
-        .with_env("BELAY_TEST_TOOLS", tools)
-        .with_env(
-            "BELAY_PICTURES",
-            std::env::var_os("BELAY_PICTURES").unwrap_or_default(),
-        )
-        .with_env("BELAY_BINARY", env!("CARGO_BIN_EXE_belay"));
-    crate::vscode::run(
-        world
-            .program("node")
-            .arg(extension.join("out/planning.js"))
-            .arg(model.url()),
-    );
+    terminal.shows("status 0");
     toured(&world, &model);
 }
 
@@ -138,7 +119,7 @@ fn a_question_is_cancelled_and_outlives_a_crash_with_no_answer_made_up() {
     let Some(world) = with_editors(World::new().with_model(&model)) else {
         return;
     };
-    let mut lsp = crate::support::lsp::Lsp::start(&world);
+    let mut lsp = Lsp::start(&world);
     let session = lsp.new_session();
     lsp.say("followUp", &session, "Go.");
     lsp.event(&session, "approval/asked");
@@ -301,6 +282,24 @@ fn outside_plan_mode_the_model_hears_nothing_of_it() {
             .any(|name| it.to_string().contains(&format!("\"{name}\"")))
     });
     let size: usize = ours.map(|it| it.to_string().len()).sum();
-    println!("{size} bytes");
     assert!((1..1200).contains(&size), "{size}");
+}
+
+#[test]
+fn plan_mode_overrides_an_approval_that_was_already_waiting() {
+    let model = Model::script([write(), Reply::text("Denied.")]);
+    let world = World::new().with_model(&model);
+    world.config("permissions.mode = \"ask\"\n");
+    let mut lsp = Lsp::start(&world);
+    let session = lsp.new_session();
+    lsp.say("followUp", &session, "Go.");
+    let id = lsp.event(&session, "approval/asked")["seq"].take();
+    lsp.say("followUp", &session, "/plan");
+    lsp.event(&session, "notice");
+    lsp.request(
+        "agent/decide",
+        json!({"sessionId": session, "id": id, "decision": "once"}),
+    );
+    lsp.event(&session, "turn/end");
+    assert!(!world.exists("cache.txt"));
 }

@@ -38,15 +38,12 @@ pub fn extension() -> Option<PathBuf> {
 }
 
 /// The tools' folder, and the extension's with a fresh package in it.
-pub fn packaged() -> Option<(PathBuf, PathBuf)> {
+fn packaged() -> Option<(PathBuf, PathBuf)> {
     let extension = extension()?;
     let tools = tool("editors")?.parent()?.to_owned();
-    static PACKAGED: std::sync::Once = std::sync::Once::new();
-    PACKAGED.call_once(|| {
-        run(Command::new("npm")
-            .args(["run", "package"])
-            .current_dir(&extension))
-    });
+    run(Command::new("npm")
+        .args(["run", "package"])
+        .current_dir(&extension));
     Some((tools, extension))
 }
 
@@ -57,7 +54,7 @@ fn a_user_asks_steers_approves_reverts_and_outlives_a_crash() {
     };
     let edit = |path: &str, old: &str, new: &str| json!({"path": path, "old_string": old, "new_string": new});
     let never = Gate::default();
-    let model = Model::script([
+    let replies = [
         Reply::reasoning("Let me think.")
             .and_text(MARKUP)
             .and_call("read", json!({"path": "notes.txt"})),
@@ -77,7 +74,8 @@ fn a_user_asks_steers_approves_reverts_and_outlives_a_crash() {
             json!({"command": "echo ran >>runs; echo started; sleep 600"}),
         ),
         Reply::text("Going on").and_wait(&never),
-    ]);
+    ];
+    let model = Model::script(replies.into_iter().chain(crate::planning::tour()));
     let world = World::new()
         .with_env("BELAY_TEST_TOOLS", tools)
         .with_env("BELAY_BINARY", env!("CARGO_BIN_EXE_belay"));
@@ -111,4 +109,5 @@ fn a_user_asks_steers_approves_reverts_and_outlives_a_crash() {
     assert_eq!(world.read("notes.txt"), "unsaved one\ntwo\ntrois\n");
     assert_eq!(world.read("other.txt"), "first\n\nmiddle\n\nlast\n");
     assert_eq!(world.read("runs"), "ran\n");
+    crate::planning::toured(&world, &model);
 }

@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { BINARY, type Editor, main, scratch, until, withEditor, write } from "./editor";
+import { plan } from "./planning";
 
 const folder = scratch();
 const [wrapper, pidFile] = [join(folder, "belay"), join(folder, "pid")];
@@ -186,6 +187,7 @@ main(() =>
       crashAndGoOn,
       switchSessions,
       goBack,
+      plan,
     ]) {
       await step(editor);
       console.log(step.name);

@@ -1,6 +1,7 @@
 //! Goals, with a command and with a model as the check.
 
 use super::{bash, write};
+use crate::support::lsp::Lsp;
 use crate::support::{Model, Reply, World, wait_until};
 
 fn claims(times: usize) -> impl Iterator<Item = Reply> {
@@ -119,4 +120,20 @@ fn a_cancel_stops_the_check_and_the_goal_stays_until_it_is_cleared() {
     say("/goal clear").ok();
     say("Something else.").ok();
     assert!(model.request(2).body.contains("Goal: none"));
+}
+
+#[test]
+fn a_goal_that_is_replaced_during_its_check_gets_a_check_of_its_own() {
+    let model = Model::script(claims(2));
+    let world = World::new().with_model(&model);
+    let mut lsp = Lsp::start(&world);
+    let session = lsp.new_session();
+    let slow = "/goal --check 'touch began; until test -e go; do sleep 0.01; done' Old";
+    lsp.say("followUp", &session, slow);
+    wait_until("the check", || world.exists("began"));
+    lsp.say("followUp", &session, "/goal --check 'touch second' New");
+    wait_until("the new goal", || world.data("inbox/add").len() == 2);
+    world.write("go", "");
+    lsp.event(&session, "turn/end");
+    assert!(world.exists("second") && model.request(2).body.contains("Goal: New"));
 }
