@@ -104,6 +104,29 @@ fn every_language_has_definitions_calls_and_outlines() {
 }
 
 #[test]
+fn macros_in_its_head_do_not_hide_a_c_function() {
+    let heads = [
+        "static __always_inline __alloc_size(1) void *tie(size_t size)\n",
+        "addr_t __init tie(void) ",
+        "int __printf(1, 2) tie(char *format, ...)\r\n",
+        "static noinline struct rope *\ntie(int a,\n    int b)\n\t__releases(lock)\n",
+        "void (*tie(int a))(int) ",
+    ];
+    let world = World::new();
+    let functions = heads.map(|head| format!("{head}{{\n\tpull();\n}}\n"));
+    let other = "struct __aligned(8) { int tie; } rope;\n";
+    world.write("a.c", functions.concat() + other);
+    let found = texts(&world, [named("tie"), named("pull")]);
+    assert_eq!(
+        found[0].matches("[function tie]").count(),
+        5,
+        "{}",
+        found[0]
+    );
+    assert_eq!(found[1].matches("[in tie]").count(), 5, "{}", found[1]);
+}
+
+#[test]
 fn a_qualifier_narrows_and_a_long_answer_is_cut() {
     let world = World::new();
     world.write(

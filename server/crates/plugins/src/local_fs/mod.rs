@@ -130,7 +130,7 @@ pub fn read_now_up_to(path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>> {
 }
 
 /// A regular file and its size.
-fn open(path: &Path) -> FsResult<(File, u64)> {
+pub(crate) fn open(path: &Path) -> FsResult<(File, u64)> {
     // Merely opening a device or a pipe can have an effect, so its kind is looked at first.
     let kind = path.symlink_metadata().map_err(at(path))?;
     path::regular(&kind).map_err(at(path))?;

@@ -36,13 +36,21 @@ impl Grammar {
         })
     }
 
-    pub fn language(self, text: &[u8]) -> Language {
+    /// Settles whether a header is C.
+    pub fn for_text(self, text: &[u8]) -> Self {
         let only_cpp = |line: &[u8]| {
             let starts = ["class ", "namespace ", "template <", "template<", "public:"];
             let line = line.trim_ascii_start();
             starts.iter().any(|it| line.starts_with(it.as_bytes()))
                 || memchr::memmem::find(line, b"std::").is_some()
         };
+        match self {
+            Self::Header if !text.split(|it| *it == b'\n').any(only_cpp) => Self::C,
+            other => other,
+        }
+    }
+
+    pub fn language(self) -> Language {
         Language::from(match self {
             Self::Rust => tree_sitter_rust::LANGUAGE,
             Self::Python => tree_sitter_python::LANGUAGE,
@@ -51,7 +59,6 @@ impl Grammar {
             Self::JavaScript => tree_sitter_javascript::LANGUAGE,
             Self::Go => tree_sitter_go::LANGUAGE,
             Self::Java => tree_sitter_java::LANGUAGE,
-            Self::Header if !text.split(|it| *it == b'\n').any(only_cpp) => tree_sitter_c::LANGUAGE,
             Self::C => tree_sitter_c::LANGUAGE,
             Self::Cpp | Self::Header => tree_sitter_cpp::LANGUAGE,
         })

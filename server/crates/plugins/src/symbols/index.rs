@@ -1,12 +1,14 @@
 //! Brings the index up to date: at once for the files that a query needs, and aside for the rest.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use belay_seams::*;
+use grep_regex::RegexMatcher;
+use grep_searcher::{Searcher, sinks};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
@@ -128,10 +130,8 @@ impl Index {
                 return Ok(found);
             }
             let mut wanted = Vec::new();
-            let rank = |(path, _): &Job| match source::read(path) {
-                Ok(text) => least_indent(&text, query.name.as_bytes()),
-                Err(_) => Some(0),
-            };
+            let word = RegexMatcher::new_line_matcher(&regex::escape(&query.name))?;
+            let rank = |(path, _): &Job| least_indent(path, &word, &query.name).unwrap_or(Some(0));
             for (job, rank) in in_parallel(&jobs, over, rank) {
                 match rank {
                     Some(rank) => wanted.push((rank, job.clone())),
@@ -181,20 +181,28 @@ fn entry((path, _): &Job) -> Entry {
     Entry::new(path, source::read(path))
 }
 
-/// Definitions mostly stand near the margin, so such files come first if time runs out.
-fn least_indent(text: &[u8], name: &[u8]) -> Option<usize> {
+/// Of the lines that have the word. Definitions mostly stand near the margin, so such files come
+/// first if time runs out.
+fn least_indent(path: &Path, word: &RegexMatcher, name: &str) -> Fallible<Option<usize>> {
+    let (file, size) = crate::local_fs::open(path)?;
+    if size > source::MAX_READ {
+        return Err("it is too large".into());
+    }
     let width = |byte: &u8| match byte {
         b' ' => Some(1),
         b'\t' => Some(8),
         _ => None,
     };
-    let indent = |at| {
-        text[words::line_start(text, at)..]
-            .iter()
-            .map_while(width)
-            .sum()
-    };
-    words::places(text, name).take(100).map(indent).min()
+    let mut least = None;
+    let sink = sinks::Bytes(|_, line| {
+        if words::places(line, name.as_bytes()).next().is_some() {
+            let indent: usize = line.iter().map_while(width).sum();
+            least = Some(indent.min(least.unwrap_or(indent)));
+        }
+        Ok(least != Some(0))
+    });
+    Searcher::new().search_reader(word, file, sink)?;
+    Ok(least)
 }
 
 /// The results for the items that were begun before time was over, in no order.

@@ -5,6 +5,7 @@
 //! that the index points to, so every line that is shown comes from the file as it is now.
 
 mod answer;
+mod c_heads;
 mod grammar;
 mod index;
 mod source;

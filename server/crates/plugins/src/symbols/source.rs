@@ -125,9 +125,12 @@ fn syntax(grammar: Grammar, text: &[u8]) -> Result<Tree, Flaw> {
     if text.len() / (memchr::memchr_iter(b'\n', text).count() + 1) > MINIFIED {
         return Err(Flaw::Minified);
     }
+    let grammar = grammar.for_text(text);
+    let simplified = (grammar == Grammar::C).then(|| super::c_heads::simplify(text));
+    let text = simplified.as_deref().unwrap_or(text);
     let mut parser = Parser::new();
     parser
-        .set_language(&grammar.language(text))
+        .set_language(&grammar.language())
         .expect("the grammars suit the library");
     // The allowance grows as the parser advances, so one that is stuck stops before it has taken
     // much memory.
