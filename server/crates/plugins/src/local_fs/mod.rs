@@ -118,11 +118,8 @@ impl FileSystem for Disk {
 
 /// As [`FileSystem::read`] up to [`MAX_FILE`], on the caller's thread.
 pub fn read_now(path: &Path) -> FsResult<Option<Vec<u8>>> {
-    read_now_up_to(path, MAX_FILE)
-}
-
-pub fn read_now_up_to(path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>> {
-    let read = open(path).and_then(|(file, size)| read_all(&file, size, limit).map_err(at(path)));
+    let read =
+        open(path).and_then(|(file, size)| read_all(&file, size, MAX_FILE).map_err(at(path)));
     match read {
         Err(FsError::NotFound(_)) => Ok(None),
         read => read.map(Some),

@@ -223,7 +223,7 @@ fn in_parallel<'a, T: Sync, R: Send>(
     let cores = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
         for _ in 1..cores.min(MAX_THREADS).min(items.len()) {
-            scope.spawn(&serve);
+            scope.spawn(serve);
         }
         serve();
     });

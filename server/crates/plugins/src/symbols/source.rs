@@ -1,14 +1,15 @@
 //! One file's text, and what parsing it tells: its definitions, and where words do not count.
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::time::Duration;
 
+use belay_seams::FsError;
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
 use super::grammar::{self, Grammar, Kind};
-use crate::local_fs::read_now_up_to;
 use crate::text::{Encoding, is_binary};
 
 /// A larger file is not looked into.
@@ -67,8 +68,22 @@ pub struct Source {
 
 /// A file's text. One that is binary or gone has none. The error names the file.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let file = read_now_up_to(path, MAX_READ).map_err(|error| error.to_string())?;
-    Ok(decode(file.unwrap_or_default()))
+    let (file, size) = match crate::local_fs::open(path) {
+        Err(FsError::NotFound(_)) => return Ok(Vec::new()),
+        opened => opened.map_err(|error| error.to_string())?,
+    };
+    if size > MAX_READ {
+        return Err(format!("{}: it is over 32 MiB", path.display()));
+    }
+    // glibc keeps freed blocks of up to 32 MiB, for each thread. A larger one goes back to the
+    // system, and costs only the pages that are filled.
+    let large = size > MAX_PARSE as u64;
+    let room = if large { MAX_READ } else { size };
+    let mut bytes = Vec::with_capacity(room as usize + 1);
+    match file.take(MAX_READ).read_to_end(&mut bytes) {
+        Ok(_) => Ok(decode(bytes)),
+        Err(error) => Err(format!("{}: {error}", path.display())),
+    }
 }
 
 pub fn decode(file: Vec<u8>) -> Vec<u8> {
