@@ -123,6 +123,7 @@ async function crashAndGoOn(editor: Editor): Promise<void> {
   await chat.locator(".card.failed", { hasText: "TOOL_OUTCOME_UNKNOWN" }).waitFor();
   await editor.answered("belay stopped during this turn");
   await chat.locator(".changes li", { hasText: "notes.txt" }).waitFor();
+  await chat.locator(".changes li", { hasText: "runs" }).waitFor();
 
   await editor.say("Go on.");
   await chat.locator(".answer.streaming", { hasText: "Going on" }).waitFor();

@@ -78,8 +78,20 @@ impl Front {
 
     pub async fn open_agent(&mut self, id: &SessionId) -> Result<Arc<dyn Agent>> {
         self.sessions.settle(id).await;
-        let agents = service::<dyn Agents>(&self.folders.holding(id)?)?;
-        agents.open(id).await.map_err(failed)
+        let tree = self.folders.holding(id)?;
+        let agent = service::<dyn Agents>(&tree)?
+            .open(id)
+            .await
+            .map_err(failed)?;
+        // Repair logs what a killed command changed before anyone can subscribe.
+        let mut mark = |event: Event| {
+            self.review_event(id, &event);
+            matches!(event.body, Body::FsWrite(_) | Body::Notice(_))
+        };
+        service::<dyn Store>(&tree)?
+            .scan(id, agent.session().loaded(), &mut mark)
+            .map_err(failed)?;
+        Ok(agent)
     }
 
     async fn new_session(&mut self, id: Option<Id>, params: NewSessionParams) -> Result<()> {

@@ -37,6 +37,7 @@ pub fn record(
     let documents = cx.view.get::<dyn Documents>().ok();
     let elapsed = window.start.elapsed().unwrap_or_default();
     let began = Instant::now().checked_sub(elapsed);
+    let seen = matches!(known, Known::Seen(_));
     let (mut writes, mut unkept) = (Vec::new(), Vec::new());
     for (path, [old, new], origin) in changes {
         let mut read = |side: &Option<Version>| match side {
@@ -56,11 +57,15 @@ pub fn record(
         let saved = saved
             .filter(|(at, _)| Some(*at) >= began)
             .map(|(_, hash)| hash);
-        let others = [saved, logged_meanwhile(cx, &*store, path, window.start)?];
+        // A witness would have noticed another call's write, and asking grows with the file's history.
+        let logged = match seen && origin == Origin::Agent {
+            true => None,
+            false => logged_meanwhile(cx, &*store, path, window.start)?,
+        };
+        let others = [saved, logged];
         if others.iter().flatten().any(|left| *left == now) {
             continue;
         }
-        let seen = matches!(known, Known::Seen(_));
         let doubtful = origin == Origin::Doubtful || window.shared
             || others.iter().any(Option::is_some)
             // The report of a save may still be on its way.
