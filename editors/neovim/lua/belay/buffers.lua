@@ -42,6 +42,7 @@ function M.diagnostics(buf)
 end
 
 ---What the server last heard of each file. Its own diagnostics, too, raise DiagnosticChanged.
+---A first report is sent even if empty: it tells the server that waiting for more is worthwhile.
 ---@type table<string, table[]>
 local reported = {}
 
@@ -56,7 +57,7 @@ local function report(buf)
       or { start = { line = it.lnum, character = it.col }, ["end"] = { line = it.end_lnum, character = it.end_col } }
     return { range = range, severity = it.severity, source = it.source, message = it.message }
   end, M.diagnostics(buf))
-  if not vim.deep_equal(diagnostics, reported[uri] or {}) then
+  if not vim.deep_equal(diagnostics, reported[uri]) then
     reported[uri] = diagnostics
     ---@diagnostic disable-next-line: param-type-mismatch
     server.client:notify("agent/diagnostics", { uri = uri, diagnostics = diagnostics })
@@ -115,7 +116,9 @@ table.insert(server.on_start, function()
   reported = {}
   for _, buf in ipairs(vim.api.nvim_list_bufs()) do
     attach(buf)
-    report(buf)
+    if #M.diagnostics(buf) > 0 then
+      report(buf)
+    end
   end
 end)
 

@@ -16,8 +16,11 @@ function diagnosed(): vscode.Uri[] {
 }
 
 export function forwardDiagnostics(server: Server): vscode.Disposable {
-  /** Files for which the server holds some. belay's own diagnostics fire the same event, and need no echo. */
-  const reported = new Set<string>();
+  /**
+   * Files last reported as clean. belay's own diagnostics fire the same event, and need no echo.
+   * A first report is sent even if empty: it tells the server that waiting for more is worthwhile.
+   */
+  const clean = new Set<string>();
   const position = ({ line, character }: vscode.Position) => ({ line, character });
   function forward(file: vscode.Uri): void {
     const uri = file.toString();
@@ -27,13 +30,17 @@ export function forwardDiagnostics(server: Server): vscode.Disposable {
       source,
       message,
     }));
-    if (diagnostics.length) reported.add(uri);
-    else if (!reported.delete(uri)) return;
+    if (diagnostics.length) clean.delete(uri);
+    else if (clean.has(uri)) return;
+    else clean.add(uri);
     server
       .request("agent/diagnostics", { uri, diagnostics })
       .catch((error: unknown) => server.log.debug(reason(error)));
   }
-  server.changed.event((up) => up && diagnosed().forEach(forward));
+  server.changed.event((up) => {
+    clean.clear();
+    if (up) diagnosed().forEach(forward);
+  });
   return vscode.languages.onDidChangeDiagnostics(({ uris }) =>
     uris.filter((uri) => uri.scheme === "file").forEach(forward),
   );

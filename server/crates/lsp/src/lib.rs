@@ -17,7 +17,6 @@ mod frame;
 mod front;
 mod handle;
 mod outbox;
-mod position;
 mod publisher;
 mod results;
 mod review;
@@ -25,7 +24,6 @@ mod sessions;
 mod standard;
 mod transport;
 mod trust;
-mod uri;
 
 pub use folders::Setup;
 // For the fuzz target.
@@ -33,6 +31,7 @@ pub use folders::Setup;
 pub use frame::{Frame, Frames};
 pub use transport::{Ending, serve};
 
+use belay_seams::lsp_wire::{position, uri};
 use tower_lsp_server::jsonrpc::{Error, ErrorCode};
 
 /// LSP's `RequestFailed`: the request was well formed, and the message says why it failed.

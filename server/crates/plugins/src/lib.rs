@@ -23,6 +23,7 @@ mod ask_user;
 mod bash;
 mod briefing;
 mod budget;
+mod checks;
 mod commands;
 mod context;
 mod cost;
@@ -36,6 +37,7 @@ mod forks;
 mod history;
 mod http_client;
 mod instructions;
+mod language_servers;
 mod memory;
 mod model;
 mod plain_retry;
@@ -121,6 +123,8 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         review::ReviewPlugin.into(),
         shell_changes::ShellChanges.into(),
         diagnostics::DiagnosticsPlugin.into(),
+        language_servers::LanguageServers.into(),
+        checks::Checks.into(),
         file_tools::FileTools.into(),
         search_tools::SearchTools.into(),
         symbols::LocalIndex.into(),

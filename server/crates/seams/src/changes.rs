@@ -6,8 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use belay_kernel::View;
 use belay_protocol::{FsWrite, Seq};
+use belay_session::OpenCall;
 
-use crate::{Session, Store, StoreResult, ToolError};
+use crate::{FileSystem, MAX_FILE, Session, Store, StoreResult, ToolError, Verdict, codes, hash};
 
 seam!(dyn Changes => "changes");
 
@@ -79,4 +80,29 @@ pub fn standing_writes<'a>(writes: impl IntoIterator<Item = &'a FsWrite>) -> Vec
         }
     }
     standing
+}
+
+/// Compares the files with the hashes that were logged ahead of the write.
+pub async fn recover_writes(view: &View, call: &OpenCall) -> Option<Verdict> {
+    let fs = view.get::<dyn FileSystem>().ok()?;
+    let (mut untouched, mut done) = (true, true);
+    for write in standing_writes(&call.writes) {
+        fs.tidy(write.path.as_ref()).await;
+        let content = fs.read(write.path.as_ref(), MAX_FILE).await.ok()?;
+        let now = content.as_deref().map(hash);
+        untouched &= now == write.before;
+        done &= now == write.after;
+    }
+    let (code, message) = match (untouched, done) {
+        (true, _) => (
+            codes::NOT_APPLIED,
+            "before this change was made. It is safe to repeat.",
+        ),
+        (_, true) => (
+            codes::APPLIED,
+            "after this change was made. Do not repeat it.",
+        ),
+        _ => return None,
+    };
+    Some((code, format!("The agent stopped {message}")))
 }

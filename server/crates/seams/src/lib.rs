@@ -9,6 +9,8 @@ macro_rules! seam {
     )*};
 }
 
+pub mod lsp_wire;
+
 mod agent;
 mod changes;
 mod checkup;

@@ -44,6 +44,16 @@ pub enum Isolation {
     Unconfined,
 }
 
+impl Isolation {
+    /// For a program that the user configured, and that starts with no question to them.
+    pub fn unasked(session: &Session) -> belay_kernel::Result<Self> {
+        let confiner = session.view().get::<dyn crate::Confiner>()?;
+        Ok(confiner
+            .unasked(session)
+            .map_or(Self::Unconfined, Self::Confined))
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
     pub argv: Vec<String>,
@@ -59,6 +69,36 @@ pub struct Program {
     pub terminal: Option<(u16, u16)>,
     /// Asks for [`Process::touched`].
     pub witness: bool,
+}
+
+/// Nothing may wait for a person: not a pager, an editor or a password prompt.
+const UNATTENDED: [(&str, &str); 11] = [
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "false"),
+    ("GIT_SEQUENCE_EDITOR", "false"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_ASKPASS", ""),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("TERM", "dumb"),
+];
+
+impl Program {
+    /// A shell command with no input, whose output comes in order.
+    pub fn shell(command: String, cwd: PathBuf) -> Self {
+        Self {
+            argv: vec!["bash".into(), "-c".into(), "--".into(), command],
+            cwd,
+            env: UNATTENDED
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+            merge_stderr: true,
+            ..Self::default()
+        }
+    }
 }
 
 /// Dropping one that has not exited kills it.

@@ -26,6 +26,9 @@ pub struct Confinement {
 pub trait Confiner: Send + Sync {
     /// `None` lets them do whatever the user can.
     fn confinement(&self, session: &Session) -> Option<Confinement>;
+    /// As [`Self::confinement`], for a program that starts with no question to the user. Where they
+    /// would be asked because the sandbox cannot protect `.git`, it may write nowhere.
+    fn unasked(&self, session: &Session) -> Option<Confinement>;
     /// The links that it followed to find those places, and where they led.
     fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf>;
 }

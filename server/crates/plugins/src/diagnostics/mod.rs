@@ -9,7 +9,6 @@ use std::sync::Arc;
 use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, seams};
 use belay_protocol::{CallRef, EditorDiagnostic};
 use belay_seams::*;
-use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -37,20 +36,20 @@ impl Plugin for DiagnosticsPlugin {
 
 #[derive(Default)]
 struct Known {
-    reported: Mutex<HashMap<PathBuf, Vec<EditorDiagnostic>>>,
+    reported: watch::Sender<Reports>,
     findings: watch::Sender<Vec<Fault>>,
 }
 
 impl Diagnostics for Known {
     fn report(&self, path: &Path, diagnostics: Vec<EditorDiagnostic>) {
-        match diagnostics.is_empty() {
-            true => self.reported.lock().remove(path),
-            false => self.reported.lock().insert(path.into(), diagnostics),
-        };
+        self.reported.send_modify(|reports| {
+            reports.files.insert(path.into(), diagnostics);
+            *reports.counts.entry(path.into()).or_default() += 1;
+        });
     }
 
-    fn reported(&self, path: &Path) -> Vec<EditorDiagnostic> {
-        self.reported.lock().get(path).cloned().unwrap_or_default()
+    fn reported(&self) -> watch::Receiver<Reports> {
+        self.reported.subscribe()
     }
 
     fn findings(&self) -> watch::Receiver<Vec<Fault>> {

@@ -2,17 +2,12 @@
 
 use std::sync::Arc;
 
-use belay_kernel::View;
 use belay_protocol::{Card, Location};
 use belay_seams::*;
-use belay_session::OpenCall;
 use serde::Serialize;
 
 use super::{Target, seen};
 use crate::text;
-
-/// The most bytes of a diff that a card holds. The store has both whole versions.
-const MAX_CARD_DIFF: usize = 64 << 10;
 
 /// What a tool wants a file to become.
 pub struct Wanted {
@@ -99,12 +94,7 @@ async fn apply(
         (_, None) => "Deleted",
         _ => "Changed",
     };
-    let mut unified = diff.unified;
-    if unified.len() > MAX_CARD_DIFF {
-        let end = unified[..unified.floor_char_boundary(MAX_CARD_DIFF)].rfind('\n');
-        unified.truncate(end.unwrap_or(0));
-        unified.push_str("\n[the rest of the diff is left out]\n");
-    }
+    let unified = text::for_card(diff.unified);
     let summary = format!("+{} -{}", diff.added, diff.removed);
     Ok(Report {
         message: format!("{verb} {} ({summary}).", file.name),
@@ -141,29 +131,4 @@ impl Render for Report {
             ..Card::default()
         }
     }
-}
-
-/// Compares the files with the hashes that were logged ahead of the write.
-pub async fn recover(view: &View, call: &OpenCall) -> Option<Verdict> {
-    let fs = view.get::<dyn FileSystem>().ok()?;
-    let (mut untouched, mut done) = (true, true);
-    for write in standing_writes(&call.writes) {
-        fs.tidy(write.path.as_ref()).await;
-        let content = fs.read(write.path.as_ref(), MAX_FILE).await.ok()?;
-        let now = content.as_deref().map(hash);
-        untouched &= now == write.before;
-        done &= now == write.after;
-    }
-    let (code, message) = match (untouched, done) {
-        (true, _) => (
-            codes::NOT_APPLIED,
-            "before this change was made. It is safe to repeat.",
-        ),
-        (_, true) => (
-            codes::APPLIED,
-            "after this change was made. Do not repeat it.",
-        ),
-        _ => return None,
-    };
-    Some((code, format!("The agent stopped {message}")))
 }

@@ -53,6 +53,6 @@ impl TypedTool for Edit {
     }
 
     async fn recover(&self, view: &View, call: &OpenCall) -> Option<Verdict> {
-        change::recover(view, call).await
+        recover_writes(view, call).await
     }
 }

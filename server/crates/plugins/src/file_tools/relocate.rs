@@ -43,7 +43,7 @@ impl TypedTool for Delete {
     }
 
     async fn recover(&self, view: &View, call: &OpenCall) -> Option<Verdict> {
-        change::recover(view, call).await
+        recover_writes(view, call).await
     }
 }
 
@@ -83,7 +83,7 @@ impl TypedTool for Move {
     }
 
     async fn recover(&self, view: &View, call: &OpenCall) -> Option<Verdict> {
-        change::recover(view, call).await
+        recover_writes(view, call).await
     }
 }
 

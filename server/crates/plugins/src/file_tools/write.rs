@@ -67,7 +67,7 @@ impl TypedTool for Write {
     }
 
     async fn recover(&self, view: &View, call: &OpenCall) -> Option<Verdict> {
-        change::recover(view, call).await
+        recover_writes(view, call).await
     }
 }
 

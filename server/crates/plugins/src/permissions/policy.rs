@@ -223,6 +223,17 @@ impl Confiner for Policy {
         }
     }
 
+    fn unasked(&self, session: &Session) -> Option<Confinement> {
+        let mut confinement = self.confinement(session)?;
+        let sandbox = session.view().get::<dyn Sandbox>();
+        if !sandbox.is_ok_and(|it| it.status().protects_inside_writable)
+            && !self.rules(session).contains(&Rule::AcceptWritableGit)
+        {
+            confinement.writable.clear();
+        }
+        Some(confinement)
+    }
+
     fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf> {
         self.places(session).links.clone()
     }

@@ -32,11 +32,13 @@ use record::{Origin, Record, Setup};
 fn faces_world(plugin: &str) -> bool {
     [
         "archiver",
+        "checks",
         "credentials",
         "diagnostics",
         "documents",
         crate::goals::CHECK,
         "instructions",
+        "lsp",
         "model",
         "review",
         "sandbox",

@@ -174,8 +174,9 @@ impl Player {
     }
 
     fn was_cancelled(&self, call: Seq) -> bool {
-        let (_, result) = self.fate(call);
-        result.is_some_and(|it| it.code.as_deref() == Some(codes::NOT_STARTED))
+        let (fate, result) = self.fate(call);
+        // An execute hook may give this code after `tool/start`. That is a result like any other.
+        !fate.started && result.is_some_and(|it| it.code.as_deref() == Some(codes::NOT_STARTED))
     }
 }
 

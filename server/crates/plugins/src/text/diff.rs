@@ -18,6 +18,17 @@ pub struct Diff {
     pub removed: usize,
 }
 
+/// The start of a diff, as much as a card holds. The store has both whole versions.
+pub fn for_card(mut unified: String) -> String {
+    const MAX: usize = 64 << 10;
+    if unified.len() > MAX {
+        let end = unified[..unified.floor_char_boundary(MAX)].rfind('\n');
+        unified.truncate(end.unwrap_or(0));
+        unified.push_str("\n[the rest of the diff is left out]\n");
+    }
+    unified
+}
+
 /// Compares two versions of the file `name`. An absent one means no file.
 pub fn diff(name: &str, before: Option<&[u8]>, after: Option<&[u8]>) -> Diff {
     let label = |side: Option<&[u8]>, prefix| match side {

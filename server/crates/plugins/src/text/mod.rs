@@ -4,7 +4,7 @@ mod diff;
 mod encoding;
 mod lines;
 
-pub use diff::{Diff, PATIENCE, diff, merge};
+pub use diff::{Diff, PATIENCE, diff, for_card, merge};
 pub use encoding::{Encoding, is_binary};
 pub use lines::{lines_of, stream_lines};
 

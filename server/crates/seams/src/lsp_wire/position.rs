@@ -1,7 +1,7 @@
 //! LSP positions in the agreed encoding, and their places in a rope. Each step takes O(log n).
 
+use gen_lsp_types::Position;
 use ropey::{Rope, RopeSlice};
-use tower_lsp_server::gen_lsp_types::Position;
 
 /// What a position's `character` counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

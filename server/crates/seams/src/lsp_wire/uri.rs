@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tower_lsp_server::gen_lsp_types::Uri;
+use gen_lsp_types::Uri;
 use url::Url;
 
 /// Nothing for a URI that names no local file, such as `untitled:` or `git:`.
