@@ -80,8 +80,10 @@ pub fn mount(
     mut config: Config,
 ) -> Result<Scope> {
     if !matches!(profile, Profile::Editor(_)) {
-        let (layer, place) = ("profile", None);
-        config.set("documents.enabled", false.into(), Origin { layer, place });
+        for key in ["documents.enabled", "jobs.wake"] {
+            let (layer, place) = ("profile", None);
+            config.set(key, false.into(), Origin { layer, place });
+        }
     }
     let mut plugins = profile.plugins(workspace);
     let (options, found) = (options.clone(), Arc::new(found.into()));

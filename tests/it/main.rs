@@ -20,6 +20,7 @@ mod hooks;
 mod instructions;
 mod invariants;
 mod language_servers;
+mod jobs;
 mod layers;
 mod limits;
 mod neovim;

@@ -143,6 +143,16 @@ fn a_lost_worker_is_reported_and_replaced() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_killed_worker_leaves_no_process_behind() {
+    let world = unconfined();
+    let killer = format!("{HIDERS} kill -9 $PPID; sleep 600");
+    let [lost, next] = run(&world, [&killer, "flock -n lock echo free"]);
+    assert_eq!(lost.code.as_deref(), Some("TOOL_OUTCOME_UNKNOWN"));
+    assert_eq!(next.text, "free\n");
+}
+
+#[test]
 fn nothing_waits_for_a_person() {
     let world = unconfined()
         .with_env("GIT_EDITOR", "sleep 600 #")

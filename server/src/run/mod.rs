@@ -11,7 +11,7 @@ use anyhow::Result;
 use belay_kernel::Scope;
 use belay_plugins::goals;
 use belay_protocol::{InboxKind, SessionSet, UserMessage};
-use belay_seams::{Agent, Agents, Model, Session, Show, Store, submit};
+use belay_seams::{Agent, Agents, Model, Session, Show, SlashCommand, Store, submit};
 use belay_session::State;
 
 use crate::args::{Options, Run};
@@ -55,7 +55,9 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
             }
             None => agent.wake(),
         }
-        follower.follow().await
+        let status = follower.follow().await;
+        name_jobs(agent.session());
+        status
     }
     .await;
     agents.shutdown().await;
@@ -63,6 +65,14 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
         crate::sessions::archive_briefly(&scope.view());
     }
     status
+}
+
+/// Says which jobs are about to end with the session: those that `/jobs` offers to kill.
+fn name_jobs(session: &Session) {
+    let jobs = session.view().named::<dyn SlashCommand>("jobs");
+    for job in jobs.iter().flat_map(|jobs| jobs.choices(session)) {
+        writeln!(io::stderr(), "Ending {} with this run.", job.detail).ok();
+    }
 }
 
 async fn open(

@@ -38,6 +38,7 @@ mod history;
 mod http_client;
 mod instructions;
 mod language_servers;
+mod jobs;
 mod memory;
 mod model;
 mod plain_retry;
@@ -118,6 +119,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         sandbox::Sandboxes.into(),
         subprocess::Subprocesses.into(),
         bash::Bash.into(),
+        jobs::JobsPlugin.into(),
         local_fs::LocalFs.into(),
         changes::LoggedChanges.into(),
         review::ReviewPlugin.into(),

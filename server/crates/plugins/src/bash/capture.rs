@@ -16,55 +16,30 @@ const MAX_SPILL: usize = 16 << 20;
 /// Spill files that a workspace keeps.
 const KEPT: usize = 16;
 
-pub struct Capture {
+/// Turns a stream of bytes into text without keys, however it is split.
+pub struct Masker {
     decoder: encoding_rs::Decoder,
     redactor: Option<Arc<dyn Redactor>>,
     /// What may be the start of a key.
     held: String,
-    /// Empty until the output is too long; until then `tail` has all of it.
-    head: String,
-    tail: String,
-    total: usize,
-    path: PathBuf,
-    spill: Option<io::Result<File>>,
 }
 
-impl Capture {
-    pub fn new(redactor: Option<Arc<dyn Redactor>>, spill: PathBuf) -> Self {
+impl Masker {
+    pub fn new(redactor: Option<Arc<dyn Redactor>>) -> Self {
         Self {
             decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(),
             redactor,
             held: String::new(),
-            head: String::new(),
-            tail: String::new(),
-            total: 0,
-            path: spill,
-            spill: None,
         }
     }
 
-    /// Returns the text that these bytes add, masked.
+    /// Returns the text that these bytes add.
     pub fn push(&mut self, bytes: &[u8]) -> String {
-        let text = self.decode(bytes, false);
-        self.keep(&text);
-        text
+        self.decode(bytes, false)
     }
 
     pub fn finish(mut self) -> String {
-        let text = self.decode(&[], true);
-        self.keep(&text);
-        let path = self.path.display();
-        let rest = match self.spill {
-            None => return self.tail,
-            Some(Ok(_)) if self.total <= MAX_SPILL => format!("the whole output is in {path}"),
-            Some(Ok(_)) => format!("the first {} MB are in {path}", MAX_SPILL >> 20),
-            Some(Err(error)) => format!("they could not be saved to {path}: {error}"),
-        };
-        let omitted = self.total - self.head.len() - self.tail.len();
-        format!(
-            "{}\n[{omitted} bytes omitted; {rest}]\n{}",
-            self.head, self.tail
-        )
+        self.decode(&[], true)
     }
 
     fn decode(&mut self, bytes: &[u8], last: bool) -> String {
@@ -89,8 +64,50 @@ impl Capture {
         }
         text
     }
+}
 
-    fn keep(&mut self, text: &str) {
+pub struct Capture {
+    /// Empty until the output is too long; until then `tail` has all of it.
+    head: String,
+    tail: String,
+    total: usize,
+    path: PathBuf,
+    spill: Option<io::Result<File>>,
+}
+
+impl Capture {
+    pub fn new(spill: PathBuf) -> Self {
+        Self {
+            head: String::new(),
+            tail: String::new(),
+            total: 0,
+            path: spill,
+            spill: None,
+        }
+    }
+
+    /// The head and the tail so far.
+    pub fn kept(&self) -> [&str; 2] {
+        [&self.head, &self.tail]
+    }
+
+    pub fn finish(self) -> String {
+        let path = self.path.display();
+        let rest = match self.spill {
+            None => return self.tail,
+            Some(Ok(_)) if self.total <= MAX_SPILL => format!("the whole output is in {path}"),
+            Some(Ok(_)) => format!("the first {} MB are in {path}", MAX_SPILL >> 20),
+            Some(Err(error)) => format!("they could not be saved to {path}: {error}"),
+        };
+        let omitted = self.total - self.head.len() - self.tail.len();
+        format!(
+            "{}\n[{omitted} bytes omitted; {rest}]\n{}",
+            self.head, self.tail
+        )
+    }
+
+    /// `text` comes from a [`Masker`].
+    pub fn push(&mut self, text: &str) {
         self.tail += text;
         let mut unsaved = text;
         self.total += text.len();
@@ -180,10 +197,14 @@ mod tests {
             let output: String = pieces.collect();
             let masked = output.replace(KEY, "[key]");
             let path = folder.path().join(seed.to_string());
-            let mut capture = Capture::new(Some(Arc::new(OneKey)), path.clone());
+            let mut masker = Masker::new(Some(Arc::new(OneKey)));
+            let mut capture = Capture::new(path.clone());
             for chunk in output.as_bytes().chunks(random.usize(1..300)) {
-                assert!(!capture.push(chunk).contains(['0', 'f']), "seed {seed}");
+                let text = masker.push(chunk);
+                assert!(!text.contains(['0', 'f']), "seed {seed}");
+                capture.push(&text);
             }
+            capture.push(&masker.finish());
             let text = capture.finish();
             if masked.len() <= HEAD + TAIL {
                 assert_eq!(text, masked, "seed {seed}");

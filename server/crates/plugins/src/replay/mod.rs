@@ -38,6 +38,7 @@ fn faces_world(plugin: &str) -> bool {
         "documents",
         crate::goals::CHECK,
         "instructions",
+        "jobs",
         "lsp",
         "model",
         "review",

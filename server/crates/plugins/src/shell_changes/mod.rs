@@ -31,6 +31,9 @@ use copies::Version;
 use origin::Known;
 use tree::Tree;
 
+/// The tools that run commands.
+const TOOLS: [&str; 2] = ["bash", "job"];
+
 type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -112,7 +115,7 @@ struct Hook(Arc<Tracker>);
 
 impl Execute for Hook {
     fn wrap(&self, cx: &CallContext, work: Work) -> Work {
-        if cx.call.name != "bash" {
+        if !TOOLS.contains(&cx.call.name.as_str()) {
             return work;
         }
         let (tracker, cx) = (self.0.clone(), cx.clone());
@@ -157,7 +160,7 @@ impl Execute for Hook {
 #[async_trait]
 impl Interrupted for Hook {
     async fn interrupted(&self, cx: &CallContext) {
-        if cx.call.name == "bash" {
+        if TOOLS.contains(&cx.call.name.as_str()) {
             let (tracker, call) = (self.0.clone(), cx.clone());
             report(cx, spawn_blocking(move || tracker.recover(&call)).await);
         }

@@ -46,7 +46,7 @@ impl Worker {
         hidden: &[String],
     ) -> io::Result<Self> {
         let has_placeholders = enclosure.iter().any(|it| !it.placeholders.is_empty());
-        let role = enclosure.map_or(Role::Serve(None), Role::Supervise);
+        let role = enclosure.map_or(Role::Guard, Role::Supervise);
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         let (input, mut output) =

@@ -1,12 +1,14 @@
 //! `belay worker`: spawns programs for belay, and ends them all when its input closes.
 //!
-//! A sandbox takes two workers. The outer one builds it and clears it away; the inner one serves.
+//! Workers come in pairs. The inner one serves; the outer one builds its sandbox, if it has one, and
+//! clears up after it.
 
 mod descendants;
 #[cfg(target_os = "linux")]
 mod restrict;
 mod serve;
 mod supervise;
+mod terminal;
 #[cfg_attr(not(target_os = "linux"), path = "no_witness.rs")]
 mod witness;
 
@@ -26,6 +28,8 @@ const ROLE: &str = "BELAY_WORKER_ROLE";
 pub(super) enum Role {
     Serve(Option<Restriction>),
     Supervise(Enclosure),
+    /// Runs an unconfined worker, and ends what that leaves behind if it is killed.
+    Guard,
 }
 
 /// Call it first thing, with no other thread running: restrictions bind only the calling thread.
@@ -51,6 +55,9 @@ fn run() -> io::Result<()> {
     };
     let _descendants = descendants::Adopted::new()?;
     match role {
+        Role::Guard => command(Vec::<&str>::new(), &Role::Serve(None))?
+            .status()
+            .map(drop),
         Role::Supervise(enclosure) => supervise::run(enclosure),
         #[cfg(target_os = "linux")]
         Role::Serve(Some(restriction)) => restrict::apply(&restriction).and_then(|()| serve::run()),

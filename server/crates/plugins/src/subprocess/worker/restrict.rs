@@ -17,7 +17,9 @@ use seccompiler::{
 };
 
 /// All of `/dev` that is open under Landlock. The rest holds disks and the user's terminals.
-const DEVICES: [&str; 5] = [
+/// `/dev/tty` is a program's own terminal, which it has only if the worker gave it one.
+const DEVICES: [&str; 6] = [
+    "/dev/tty",
     "/dev/null",
     "/dev/zero",
     "/dev/full",
@@ -31,6 +33,7 @@ pub fn apply(restriction: &Restriction) -> io::Result<()> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     drop_capabilities()?;
     if let Some(rules) = &restriction.files {
+        super::terminal::keep_opener();
         restrict_files(rules).map_err(io::Error::other)?;
     }
     let filter = filter(restriction.own_network).map_err(io::Error::other)?;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -11,14 +11,14 @@ use std::sync::mpsc;
 
 use belay_seams::{Exit, Program};
 use bytes::{Bytes, BytesMut};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use tokio_util::codec::Decoder;
 
-use super::descendants;
 use super::witness::Witness;
+use super::{descendants, terminal};
 use crate::subprocess::wire::{CHUNK, Frame, Frames, Kind, WINDOW, encode};
 
 struct Job {
@@ -33,6 +33,7 @@ struct Pipe {
     id: u32,
     kind: Kind,
     reader: PipeReader,
+    is_terminal: bool,
 }
 
 struct Server {
@@ -139,44 +140,26 @@ impl Server {
         Ok(())
     }
 
-    /// Sets nothing that would move `Command` off its `posix_spawn` path.
+    /// Without a terminal, it sets nothing that would move `Command` off its `posix_spawn` path.
     fn spawn(&mut self, id: u32, program: &Program) -> io::Result<()> {
         let (name, arguments) = program
             .argv
             .split_first()
             .ok_or(io::ErrorKind::InvalidInput)?;
-        let mut pipe = |kind| {
-            let (reader, writer) = io::pipe()?;
-            self.pipes.push(Pipe { id, kind, reader });
-            io::Result::Ok(writer)
-        };
-        let stdout = pipe(Kind::Stdout)?;
-        let stderr = if program.merge_stderr {
-            stdout.try_clone()?
-        } else {
-            pipe(Kind::Stderr)?
-        };
         let mut command = Command::new(name);
         command
             .args(arguments)
             .current_dir(&program.cwd)
             .env_remove(super::ROLE)
             .env("PWD", &program.cwd)
-            .envs(program.env.iter().cloned())
-            .stdin(if program.stdin {
-                Stdio::piped()
-            } else {
-                Stdio::null()
-            })
-            .stdout(stdout)
-            .stderr(stderr)
-            .process_group(0);
-        let mut child = match program.witness {
+            .envs(program.env.iter().cloned());
+        let stdin = self.connect(id, program, &mut command)?;
+        let child = match program.witness {
             true => self.witness.spawn(id, command, &program.cwd)?,
             false => command.spawn()?,
         };
         // A thread, so that a program that does not read holds nothing else up.
-        let stdin = child.stdin.take().map(|mut stdin| {
+        let stdin = stdin.map(File::from).map(|mut stdin| {
             let (sender, input) = mpsc::channel::<Bytes>();
             std::thread::spawn(move || input.iter().try_for_each(|bytes| stdin.write_all(&bytes)));
             sender
@@ -193,6 +176,51 @@ impl Server {
         Ok(())
     }
 
+    /// Gives `command` its streams, and returns where its input is written.
+    fn connect(
+        &mut self,
+        id: u32,
+        program: &Program,
+        command: &mut Command,
+    ) -> io::Result<Option<OwnedFd>> {
+        let is_terminal = program.terminal.is_some();
+        let mut listen = |kind, reader| {
+            self.pipes.push(Pipe {
+                id,
+                kind,
+                reader,
+                is_terminal,
+            })
+        };
+        if let Some(size) = program.terminal {
+            let ours = terminal::attach(command, size)?;
+            listen(Kind::Stdout, ours.try_clone()?.into());
+            return Ok(Some(ours));
+        }
+        let mut pipe = |kind| {
+            let (reader, writer) = io::pipe()?;
+            listen(kind, reader);
+            io::Result::Ok(writer)
+        };
+        let stdout = pipe(Kind::Stdout)?;
+        let stderr = if program.merge_stderr {
+            stdout.try_clone()?
+        } else {
+            pipe(Kind::Stderr)?
+        };
+        command
+            .stdin(Stdio::null())
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(0);
+        if !program.stdin {
+            return Ok(None);
+        }
+        let (reader, writer) = io::pipe()?;
+        command.stdin(reader);
+        Ok(Some(writer.into()))
+    }
+
     fn has_room(&self, at: usize) -> bool {
         let job = self.jobs.get(&self.pipes[at].id);
         job.is_none_or(|job| job.untaken < WINDOW)
@@ -200,14 +228,42 @@ impl Server {
 
     /// Reads a pipe once, and returns the size. It blocks unless the pipe is ready.
     fn forward(&mut self, at: usize) -> io::Result<usize> {
-        let Pipe { id, kind, reader } = &mut self.pipes[at];
-        let size = reader.read(&mut self.buffer)?;
+        let Pipe {
+            id,
+            kind,
+            reader,
+            is_terminal,
+        } = &mut self.pipes[at];
+        let size = match reader.read(&mut self.buffer) {
+            // That is how a terminal ends.
+            Err(_) if *is_terminal => 0,
+            size => size?,
+        };
         if let Some(job) = self.jobs.get_mut(id).filter(|_| size > 0) {
             job.untaken += size;
             self.output
                 .write_all(&encode(*id, *kind, &self.buffer[..size]))?;
         }
         Ok(size)
+    }
+
+    fn drain(&mut self, at: usize) -> io::Result<()> {
+        // A terminal does not count all that it holds, which is less than this.
+        let mut left = match self.pipes[at].is_terminal {
+            true => WINDOW,
+            false => rustix::io::ioctl_fionread(&self.pipes[at].reader)? as usize,
+        };
+        while left > 0 {
+            let mut fds = [PollFd::new(&self.pipes[at].reader, PollFlags::IN)];
+            if retry_on_intr(|| poll(&mut fds, Some(&Timespec::default())))? == 0 {
+                break;
+            }
+            left = match self.forward(at)? {
+                0 => 0,
+                size => left.saturating_sub(size),
+            };
+        }
+        Ok(())
     }
 
     /// A job's output is what its pipes hold when it exits: waiting for their end would wait for
@@ -224,10 +280,7 @@ impl Server {
             };
             for at in 0..self.pipes.len() {
                 if self.pipes[at].id == id {
-                    let mut left = rustix::io::ioctl_fionread(&self.pipes[at].reader)? as usize;
-                    while left > 0 {
-                        left = left.saturating_sub(self.forward(at)?.max(1));
-                    }
+                    self.drain(at)?;
                 }
             }
             self.jobs.remove(&id);
