@@ -58,8 +58,9 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
         host.map_or_else(std::env::home_dir, Host::home),
     );
     let links = RefCell::new(BTreeMap::new());
+    let known = RefCell::new(BTreeMap::new());
     let real = |path: &Path| {
-        let target = host.map_or_else(|| real(path), |host| host.real(path));
+        let target = host.map_or_else(|| real(path, &mut known.borrow_mut()), |host| host.real(path));
         if target != path {
             links.borrow_mut().insert(path.to_owned(), target.clone());
         }
@@ -115,13 +116,19 @@ fn all_real(real: impl Fn(&Path) -> PathBuf, paths: impl Iterator<Item = PathBuf
     paths
 }
 
-/// The path with the links in its existing part followed.
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize()
-        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) => real(parent).join(name),
-            _ => path.into(),
-        })
+/// The path with the links in its existing part followed. Most places do not exist and share their
+/// folders, so `known` keeps those: start-up waits for this when there are instructions to read.
+fn real(path: &Path, known: &mut BTreeMap<PathBuf, PathBuf>) -> PathBuf {
+    if let Some(real) = known.get(path) {
+        return real.clone();
+    }
+    let found = path.exists().then(|| path.canonicalize().ok()).flatten();
+    let found = found.unwrap_or_else(|| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real(parent, known).join(name),
+        _ => path.into(),
+    });
+    known.insert(path.into(), found.clone());
+    found
 }
 
 /// Also true inside the `.git` of a nested repository.

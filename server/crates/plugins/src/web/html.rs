@@ -18,9 +18,10 @@ use html5ever::{Attribute, ParseOpts, QualName, local_name, ns};
 const MAX_DEPTH: usize = 512;
 /// Room for that depth, many times over.
 const STACK: usize = 64 << 20;
-/// A node or a line costs its depth, since each level above it may copy or indent it.
+/// In units of about a byte that is copied. A plain page of 5 MiB stays under it.
 const MAX_COST: usize = 40_000_000;
 const NODE_COST: usize = 40;
+const CELL_COST: usize = 10;
 const MAX_TIME: Duration = Duration::from_secs(10);
 const STRIDE: usize = 256;
 const SKIPPED: [&str; 7] = [
@@ -83,7 +84,7 @@ struct Meter {
 
 impl Meter {
     fn is_over(&self) -> bool {
-        let cells = self.rows.get().saturating_mul(self.widest.get());
+        let cells = self.rows.get().saturating_mul(self.widest.get() * CELL_COST);
         self.deepest.get() > MAX_DEPTH || self.cost.get().max(cells) > MAX_COST
     }
 }
@@ -122,13 +123,15 @@ impl TreeSink for DryRun<'_> {
 
     fn append(&self, parent: &Rc<Node>, child: NodeOrText<Rc<Node>>) {
         let (meter, depth) = (self.0, parent.depth.get() + 1);
+        // Each level above a line may indent it, and then copies it with that indent.
+        let line = depth + depth * depth / 16;
         let cost = match child {
             NodeOrText::AppendNode(node) => {
                 node.depth.set(depth);
                 parent.children.update(|it| it + 1);
-                NODE_COST + depth
+                NODE_COST + line
             }
-            NodeOrText::AppendText(text) => depth * text.matches('\n').count(),
+            NodeOrText::AppendText(text) => line * text.matches('\n').count(),
         };
         if &*parent.name.local == "tr" {
             meter.widest.update(|it| it.max(parent.children.get()));
