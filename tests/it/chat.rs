@@ -185,7 +185,10 @@ fn completion_commands_and_definition_work_in_the_chat() {
     let world = World::new().with_model(&model);
     world.write("src/rope.rs", "one\ntwo\n");
     world.write("my notes.md", "");
-    world.write(".agents/skills/ship/SKILL.md", "---\ndescription: Ship\n---\n");
+    world.write(
+        ".agents/skills/ship/SKILL.md",
+        "---\ndescription: Ship\n---\n",
+    );
     let mut chat = Chat::open(&world, "helix");
     assert_eq!(chat.completions("see @srp"), ["@src/rope.rs"]);
     assert_eq!(chat.completions("@note"), ["@\"my notes.md\""]);

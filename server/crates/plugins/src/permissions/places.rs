@@ -60,7 +60,10 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
     let links = RefCell::new(BTreeMap::new());
     let known = RefCell::new(BTreeMap::new());
     let real = |path: &Path| {
-        let target = host.map_or_else(|| real(path, &mut known.borrow_mut()), |host| host.real(path));
+        let target = host.map_or_else(
+            || real(path, &mut known.borrow_mut()),
+            |host| host.real(path),
+        );
         if target != path {
             links.borrow_mut().insert(path.to_owned(), target.clone());
         }

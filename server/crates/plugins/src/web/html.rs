@@ -18,7 +18,7 @@ use html5ever::{Attribute, ParseOpts, QualName, local_name, ns};
 const MAX_DEPTH: usize = 512;
 /// Room for that depth, many times over.
 const STACK: usize = 64 << 20;
-/// In units of about a byte that is copied. A plain page of 5 MiB stays under it.
+/// In units of about a byte that is copied.
 const MAX_COST: usize = 40_000_000;
 const NODE_COST: usize = 40;
 const CELL_COST: usize = 10;
@@ -84,7 +84,10 @@ struct Meter {
 
 impl Meter {
     fn is_over(&self) -> bool {
-        let cells = self.rows.get().saturating_mul(self.widest.get() * CELL_COST);
+        let cells = self
+            .rows
+            .get()
+            .saturating_mul(self.widest.get() * CELL_COST);
         self.deepest.get() > MAX_DEPTH || self.cost.get().max(cells) > MAX_COST
     }
 }
