@@ -15,7 +15,7 @@ use crate::support::rig::{Rig, field, say};
 use crate::support::{Model, Reply};
 
 /// Also refuses, as the scripted server always does, any request whose calls and results do not pair.
-fn random_model(seed: u64) -> Model {
+pub fn random_model(seed: u64) -> Model {
     Model::respond(move |request| {
         if request.texts("user").contains(&"Wrap up.") {
             return Reply::text("Done.");
@@ -45,8 +45,18 @@ fn random_model(seed: u64) -> Model {
     })
 }
 
+/// Whether the test itself puts summaries into running turns.
+fn meddles(seed: u64) -> bool {
+    seed % 2 == 1
+}
+
+fn rig_for(seed: u64, rig: Rig) -> Rig {
+    // In a turn only a plugin changes the surface, and a replay has none that would at those events.
+    if meddles(seed) { rig.unreplayed() } else { rig }
+}
+
 /// Plays a restless user, who may act on any event. Returns the log.
-async fn random_session(rig: &Rig, seed: u64) -> Vec<Event> {
+pub async fn random_session(rig: &Rig, seed: u64) -> Vec<Event> {
     let agent = rig.agents().create(None).await.unwrap();
     let (before, mut events) = agent.session().subscribe();
     let (mut rng, mut shown) = (Rng::with_seed(seed), Vec::new());
@@ -63,7 +73,7 @@ async fn random_session(rig: &Rig, seed: u64) -> Vec<Event> {
                 3 => _ = say(&agent, Steer, "Steer."),
                 4 => _ = say(&agent, Inject, "Inject."),
                 5 => _ = say(&agent, FollowUp, "Later."),
-                6 => {
+                6 if meddles(seed) => {
                     let (from, to) = (rng.u64(..event.seq), event.seq);
                     agent
                         .session()
@@ -152,7 +162,7 @@ async fn under_random_schedules_requests_derive_from_a_whole_log() {
     for seed in 0..40 {
         println!("seed {seed}");
         let model = random_model(seed);
-        let rig = Rig::new(&model);
+        let rig = rig_for(seed, Rig::new(&model));
         let log = random_session(&rig, seed).await;
         check_log(&log);
         // A cancel may end a request before it arrives, so the log can hold more than the server saw.
@@ -180,7 +190,7 @@ async fn after_a_crash_at_any_event_the_session_goes_on_and_repeats_nothing() {
         let rig = if seed == 100 {
             Rig::on_disk(&model, |_| {})
         } else {
-            Rig::new(&model)
+            rig_for(seed, Rig::new(&model))
         };
         let whole = random_session(&rig, seed).await;
         let runs = rig.probe.started();

@@ -42,6 +42,7 @@ mod secrets;
 mod setup;
 mod shell;
 mod skills;
+mod snapshots;
 mod storage;
 mod store;
 mod subprocess;

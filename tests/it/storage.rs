@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::forks::{fork, say, sessions, write};
-use crate::support::{Reply, World};
+use belay_protocol::*;
+use serde_json::json;
 
-fn log_file(world: &World) -> PathBuf {
+use crate::forks::{fork, say, sessions, write};
+use crate::support::rig::{Rig, stored};
+use crate::support::{Model, Reply, World};
+
+pub fn log_file(world: &World) -> PathBuf {
     let mut folders = world.belay_home.join("workspaces").read_dir().unwrap();
     folders.next().unwrap().unwrap().path().join("log.db")
 }
 
-fn age(world: &World, id: &str, days: i64) {
+pub fn age(world: &World, id: &str, days: i64) {
     let sql = rusqlite::Connection::open(log_file(world)).unwrap();
     let update = "UPDATE sessions SET updated = updated - ? * 86400000 WHERE id = ?";
     sql.execute(update, (days, id)).unwrap();
@@ -118,9 +122,84 @@ fn no_order_of_forks_turns_archiving_and_deleting_changes_another_log() {
             world.run(&["delete", id]).ok();
         }
         let sql = rusqlite::Connection::open(log_file(&world)).unwrap();
-        for table in ["events", "packs", "blobs", "uses"] {
+        for table in ["events", "packs", "blobs", "uses", "pins", "snapshots"] {
             let count = sql.query_row(&format!("SELECT count(*) FROM {table}"), [], |it| it.get(0));
             assert_eq!(count, Ok(0), "{table}, seed {seed}");
         }
     }
+}
+
+#[test]
+fn long_outputs_go_with_the_last_session_that_has_their_call() {
+    let world = World::new();
+    let count = || {
+        [
+            Reply::call("bash", json!({"command": "seq 100000"})),
+            Reply::text("Done."),
+        ]
+    };
+    let files = |folder| {
+        let files = log_file(&world).with_file_name(folder).read_dir().unwrap();
+        files.count()
+    };
+    say(&world, &["Count."], count());
+    let first = latest(&world);
+    let second = fork(&world, &[&first]);
+    let third = fork(&world, &[&first]);
+    for id in [&first, &second] {
+        say(&world, &["--resume", id, "Again."], count());
+    }
+    assert_eq!(files("output"), 3);
+    for (id, left) in [(&first, 2), (&second, 1), (&third, 0)] {
+        world.run(&["delete", id]).ok();
+        assert_eq!(files("output"), left);
+    }
+    assert_eq!(files("locks"), 1, "only the database's own lock stays");
+}
+
+#[tokio::test]
+async fn a_streamed_text_is_kept_once_and_its_chunks_read_as_they_came() {
+    // No loop made this log.
+    let rig = Rig::on_disk(&Model::script([]), |_| {}).unreplayed();
+    let (store, mut random) = (rig.store(), fastrand::Rng::with_seed(1));
+    let (id, writer) = store.create().unwrap();
+    let (mut message, mut bodies) = (AssistantMessage::default(), Vec::<Body>::new());
+    for number in 0..400 {
+        let text = format!("é\"{}\n", noise(&mut random, 1000));
+        let (kind, whole) = match random.bool() {
+            true => (ChunkKind::Text, &mut message.text),
+            false => (ChunkKind::Reasoning, &mut message.reasoning),
+        };
+        // The first few are of an attempt that failed.
+        whole.push_str(if number < 3 { "" } else { &text });
+        bodies.push(AssistantChunk { kind, text }.into());
+        if number % 50 == 9 {
+            bodies.push(InboxDrop { id: 1 }.into());
+        }
+    }
+    bodies.push(message.into());
+    let event = |(body, seq)| Event {
+        seq,
+        time: seq,
+        body,
+        parent: None,
+    };
+    let log = Vec::from_iter(bodies.into_iter().zip(1..).map(event));
+    for event in &log {
+        writer.commit(&[event.clone().into()]).unwrap();
+    }
+    drop(writer);
+    assert!(stored(&*store, &id) == log);
+    let sql = rusqlite::Connection::open(log_file(&rig.world)).unwrap();
+    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    let size: i64 = sql.query_row(size, [], |it| it.get(0)).unwrap();
+    assert!(size < 450_000, "{size}");
+
+    // A fork that has some chunks and not their message.
+    let new = store.fork(&id, 200, Vec::new()).unwrap();
+    store.delete(&id).unwrap();
+    assert!(stored(&*store, &new) == log[..200]);
+    age(&rig.world, &new.0, 8);
+    while store.archive_some().unwrap() {}
+    assert!(stored(&*store, &new) == log[..200]);
 }

@@ -231,6 +231,7 @@ fn a_damaged_or_newer_log_is_a_clear_error_and_stays_as_it_was() {
     ];
     for (case, (harm, expected)) in cases.into_iter().enumerate() {
         let model = Model::script([Reply::text("Hello.")]);
+        // No log is left to read.
         let world = World::new().with_model(&model).unreplayed();
         world.run(&["run", "Hi."]).ok();
         let file = log_file(&world);

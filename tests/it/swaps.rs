@@ -45,7 +45,8 @@ impl Loop for Echo {
 #[tokio::test]
 async fn another_loop_takes_over_an_open_session() {
     let model = Model::script([Reply::text("From the model.")]);
-    let mut rig = Rig::new(&model);
+    // A replay runs one loop throughout.
+    let mut rig = Rig::new(&model).unreplayed();
     let agent = rig.start().await;
     rig.finish(&agent).await;
 
@@ -152,7 +153,8 @@ async fn when_the_log_cannot_be_written_nothing_more_is_sent_run_or_shown() {
         ("tool/result", 1, 1),
     ] {
         let model = one_call();
-        let rig = Rig::new(&model);
+        // The loop runs outside any turn, on a store that fails.
+        let rig = Rig::new(&model).unreplayed();
         let (id, writer) = rig.store().create().unwrap();
         let (writer, clock) = (
             Arc::new(Failing(writer, kind)),

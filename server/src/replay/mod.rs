@@ -49,7 +49,7 @@ pub async fn replay(args: Replay, options: &Options) -> Result<ExitCode> {
             .live_model
             .then(|| view.get::<dyn Model>())
             .transpose()?,
-        tools: None,
+        ..WhatIf::default()
     };
     let run = async |session: Export| -> Result<Replayed> {
         let mut what_if = what_if.clone();

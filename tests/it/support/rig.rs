@@ -1,10 +1,13 @@
 //! The real bundle mounted in the test's own process, with a tool that does as it is told.
+//! Its sessions are replayed when the test ends, with the test's own plugin.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use belay_kernel::{Config, Mount, NoConfig, Plugin, Scope, Spec};
+use belay_plugins::export::Export;
 use belay_plugins::memory_store::MemoryStore;
+use belay_plugins::replay::{Recorder, WhatIf, replay};
 use belay_protocol::*;
 use belay_seams::{
     Access, Agent, Agents, CallContext, Plan, Render, Store, ToolError, TypedTool, Workspace,
@@ -21,6 +24,7 @@ pub struct Rig {
     pub world: World,
     specs: Vec<Spec>,
     config: Config,
+    replays: bool,
 }
 
 /// A plugin with the id `test`, which mounts whatever its closure does.
@@ -49,6 +53,7 @@ impl Rig {
     }
 
     pub fn on_disk(model: &Model, extra: impl Fn(&mut Mount) + Send + Sync + 'static) -> Self {
+        // The binary lacks the test's plugin, so the rig does the replaying.
         let (world, probe, scope) = (
             World::new().unreplayed(),
             Probe::default(),
@@ -59,6 +64,7 @@ impl Rig {
             config_dir: world.belay_home.clone(),
             data_dir: world.belay_home.clone(),
         });
+        specs.push(Recorder.into());
         let tool = probe.clone();
         specs.push(Spec::from(Test(move |cx: &mut Mount| {
             add_tool(cx, tool.clone());
@@ -80,7 +86,14 @@ impl Rig {
             world,
             specs,
             config,
+            replays: true,
         }
+    }
+
+    /// For sessions that by their nature cannot be replayed. Give the reason beside the call.
+    pub fn unreplayed(mut self) -> Self {
+        self.replays = false;
+        self
     }
 
     /// Changes settings, each given as `KEY=VALUE`.
@@ -129,6 +142,43 @@ impl Rig {
     pub async fn finish(&self, agent: &Arc<dyn Agent>) -> Vec<Event> {
         soon(agent.idle()).await;
         stored(&*self.store(), agent.session().id())
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !self.replays || std::thread::panicking() {
+            return;
+        }
+        let store = self.store();
+        let what_if = WhatIf {
+            plugins: self
+                .specs
+                .iter()
+                .filter(|it| it.id == "test")
+                .cloned()
+                .collect(),
+            ..WhatIf::default()
+        };
+        let root = &self.world.workspace;
+        let all = async {
+            for session in store.list().unwrap() {
+                let export = Export::of(&*store, &session.id, root).unwrap();
+                if let Some(it) = replay(export, &what_if).await.unwrap().divergence {
+                    return Err(format!(
+                        "session {}, event {}:\n{}",
+                        session.id, it.seq, it.diff
+                    ));
+                }
+            }
+            Ok(())
+        };
+        // The test's own runtime cannot be entered again from here.
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = move || runtime.enable_all().build().unwrap().block_on(all);
+        if let Err(divergence) = std::thread::scope(|scope| scope.spawn(runtime).join().unwrap()) {
+            panic!("a replay diverged: {divergence}");
+        }
     }
 }
 

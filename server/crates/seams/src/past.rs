@@ -106,10 +106,12 @@ impl Fork {
 
 /// The body that a step sent, rebuilt from the log.
 pub fn step_request(view: &View, id: &SessionId, step: u64) -> AgentResult<RequestBody> {
-    let mut state = State::default();
+    let store = view.get::<dyn Store>()?;
+    let earlier = crate::snapshot::restore(&*store, id, step.saturating_sub(1), |_| Some(()));
+    let (mut state, ()) = earlier.unwrap_or_default();
     // A retry may follow a compaction, so each attempt has a state of its own. The last one counts.
     let mut attempt = None;
-    view.get::<dyn Store>()?.scan(id, 0, &mut |event| {
+    store.scan(id, state.last_seq, &mut |event| {
         if let Body::RequestStart(start) = &event.body
             && state.steps == step
         {

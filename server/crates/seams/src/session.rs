@@ -8,8 +8,12 @@ use belay_kernel::{Scope, View};
 use belay_protocol::{Event, Seq, SessionId};
 use belay_session::{Draft, State};
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::mpsc;
 
+use crate::snapshot::{self, SavedFolds, Snapshot};
 use crate::{Clock, Redactor, Store, StoreError, StoreResult, Writer};
 
 seam!(FoldSpec => "fold");
@@ -22,13 +26,28 @@ pub trait Fold: Any + Send {
 /// Register one for each [`Fold`], and it is built in the same pass that opens a session.
 /// Snapshots keep it as JSON, so it derives `Serialize` and `Deserialize`, and its maps have text or
 /// numbers for keys.
-pub struct FoldSpec(TypeId, fn() -> Box<dyn Fold>);
+#[derive(Clone, Copy)]
+pub struct FoldSpec {
+    id: TypeId,
+    name: &'static str,
+    new: fn() -> Box<dyn Fold>,
+    save: fn(&dyn Any) -> Option<Box<RawValue>>,
+    restore: fn(&str) -> Option<Box<dyn Fold>>,
+}
 
 impl FoldSpec {
-    pub fn of<F: Fold + Default + serde::Serialize + serde::de::DeserializeOwned>() -> Arc<Self> {
-        Arc::new(Self(TypeId::of::<F>(), || Box::new(F::default())))
+    pub fn of<F: Fold + Default + Serialize + DeserializeOwned>() -> Arc<Self> {
+        Arc::new(Self {
+            id: TypeId::of::<F>(),
+            name: std::any::type_name::<F>(),
+            new: || Box::new(F::default()),
+            save: |fold| to_raw_value(fold.downcast_ref::<F>()?).ok(),
+            restore: |json| Some(Box::new(serde_json::from_str::<F>(json).ok()?)),
+        })
     }
 }
+
+type Folds = HashMap<TypeId, Box<dyn Fold>>;
 
 /// A recording that a session is held to. It alone says which events enter the log.
 pub trait Tape: Send + Sync {
@@ -56,7 +75,11 @@ pub struct Session {
 #[derive(Default)]
 struct Log {
     state: State,
-    folds: HashMap<TypeId, Box<dyn Fold>>,
+    folds: Folds,
+    /// The folds that snapshots hold.
+    specs: Vec<FoldSpec>,
+    /// The last event that a snapshot covers.
+    saved: Seq,
     staged: Vec<Arc<Event>>,
     subscribers: Vec<mpsc::UnboundedSender<Arc<Event>>>,
     /// Once a write has failed nothing more is written, so the log has no gap.
@@ -64,6 +87,42 @@ struct Log {
 }
 
 impl Log {
+    /// From the latest snapshot if that has all the folds, and else from the start.
+    fn begin(store: &dyn Store, id: &SessionId, specs: Vec<FoldSpec>) -> Self {
+        let restore = |saved: &SavedFolds| {
+            let fold = |it: &FoldSpec| Some((it.id, (it.restore)(saved.get(it.name)?.get())?));
+            specs.iter().map(fold).collect::<Option<Folds>>()
+        };
+        let (state, folds) = snapshot::restore(store, id, u64::MAX, restore).unwrap_or_else(|| {
+            let folds = specs.iter().map(|it| (it.id, (it.new)()));
+            (State::default(), folds.collect())
+        });
+        Self {
+            saved: state.last_seq,
+            state,
+            folds,
+            specs,
+            ..Self::default()
+        }
+    }
+
+    fn snapshot(&mut self) -> Option<Snapshot> {
+        if !self.staged.is_empty() || self.failure.is_some() {
+            return None;
+        }
+        Snapshot::of(&self.state, || {
+            self.saved = self.state.last_seq;
+            let json =
+                |it: &FoldSpec| Some((it.name.into(), (it.save)(&**self.folds.get(&it.id)?)?));
+            self.specs.iter().map(json).collect()
+        })
+    }
+
+    fn due_snapshot(&mut self) -> Option<Snapshot> {
+        let due = self.state.last_seq - self.saved >= snapshot::EVERY;
+        due.then(|| self.snapshot())?
+    }
+
     fn apply(&mut self, event: &Arc<Event>) {
         self.state.apply(event);
         self.folds.values_mut().for_each(|fold| fold.apply(event));
@@ -80,8 +139,15 @@ impl Log {
     }
 }
 
+/// The log is whole without it, so a failure stops nothing.
+fn save(writer: &dyn Writer, snapshot: Option<Snapshot>) {
+    if let Some(Err(error)) = snapshot.map(|it| writer.save(&it)) {
+        tracing::warn!("cannot save a snapshot: {error}");
+    }
+}
+
 impl Session {
-    /// Reads the session's events so far. `scope` is the session's own.
+    /// Reads the session's events so far, and saves the snapshots that they lack. `scope` is the session's own.
     pub fn load(
         id: SessionId,
         scope: Scope,
@@ -89,17 +155,15 @@ impl Session {
         writer: Arc<dyn Writer>,
         clock: Arc<dyn Clock>,
     ) -> StoreResult<Self> {
-        let folds = scope
+        let specs = scope
             .view()
             .all::<FoldSpec>()
-            .map(|f| (f.value.0, f.value.1()))
+            .map(|it| **it.value)
             .collect();
-        let mut log = Log {
-            folds,
-            ..Log::default()
-        };
-        store.scan(&id, 0, &mut |event| {
+        let mut log = Log::begin(&*store, &id, specs);
+        store.scan(&id, log.saved, &mut |event| {
             log.apply(&Arc::new(event));
+            save(&*writer, log.due_snapshot());
             true
         })?;
         Ok(Self {
@@ -238,17 +302,26 @@ impl Session {
     }
 
     /// Commits, and starts a sync at once; the future ends when the disk has everything so far.
+    /// Snapshots are written here, as a step syncs while it waits for the model.
     pub fn sync(self: &Arc<Self>) -> impl Future<Output = StoreResult<()>> + use<> {
         let (session, writer) = (self.clone(), self.writer.clone());
-        let syncing = self
-            .commit()
-            .map(|()| tokio::task::spawn_blocking(move || writer.sync()));
+        let syncing = self.commit().map(|()| {
+            let snapshot = self.log.lock().due_snapshot();
+            tokio::task::spawn_blocking(move || {
+                writer.sync().inspect(|()| save(&*writer, snapshot))
+            })
+        });
         async move {
             let synced = syncing?
                 .await
                 .unwrap_or_else(|e| Err(StoreError::Failed(e.to_string())));
             synced.map_err(|error| session.log.lock().fail(error))
         }
+    }
+
+    /// The state and the folds as they are, unless a call is open or an event is uncommitted.
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        self.log.lock().snapshot()
     }
 
     /// Why the log can no longer be written.

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
 
+use crate::Snapshot;
+
 seam!(dyn Store => "store");
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,6 +58,21 @@ pub trait Store: Send + Sync {
         })?;
         Ok(found.filter(|event| event.seq == seq))
     }
+    /// Those of the events with these numbers, which must ascend, that there are.
+    fn events(&self, id: &SessionId, seqs: &[Seq]) -> StoreResult<Vec<Event>> {
+        seqs.iter()
+            .filter_map(|seq| self.event(id, *seq).transpose())
+            .collect()
+    }
+    /// The data of the session's latest snapshot of that version and of no later step.
+    fn snapshot(
+        &self,
+        _id: &SessionId,
+        _version: &str,
+        _step: u64,
+    ) -> StoreResult<Option<Vec<u8>>> {
+        Ok(None)
+    }
     /// The events of all sessions for which [`file_of`] gives `path`, oldest first, from an index.
     fn unreviewed(&self, path: &str) -> StoreResult<Vec<FileRecord>>;
     /// The paths for which there are any.
@@ -92,6 +109,10 @@ pub trait Writer: Send + Sync {
     fn commit(&self, events: &[Arc<Event>]) -> StoreResult<()>;
     /// Makes all that is committed survive a loss of power.
     fn sync(&self) -> StoreResult<()>;
+    /// Keeps a snapshot of committed events, in place of any later one. A store need keep none.
+    fn save(&self, _: &Snapshot) -> StoreResult<()> {
+        Ok(())
+    }
 }
 
 /// The name of a file's content, in `fs/write` events and in the store.

@@ -3,6 +3,7 @@
 
 pub mod display;
 
+mod outline;
 mod repair;
 mod request;
 mod side;
@@ -12,6 +13,7 @@ mod title;
 mod tokens;
 mod usage;
 
+pub use outline::Outline;
 pub use repair::{Draft, close_calls, codes, failure, repair};
 pub use request::{Encoder, Extras, PLAIN_UNTIL, RequestBody, RequestCache, plain_until};
 pub use side::{clip, side_body, side_header, transcript};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use belay_protocol::*;
+use serde::{Deserialize, Serialize};
 
 use crate::{Scale, Surface, Title, add_usage};
 
@@ -11,7 +12,7 @@ use crate::{Scale, Surface, Title, add_usage};
 pub const NO_PRESET: &str = "default";
 
 /// A message that waits in the inbox.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Queued {
     pub id: Seq,
     pub kind: InboxKind,
@@ -30,7 +31,8 @@ pub struct OpenCall {
     pub writes: Vec<FsWrite>,
 }
 
-#[derive(Clone, Default)]
+/// What serde skips is an [`Outline`](crate::Outline)'s concern.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct State {
     pub last_seq: Seq,
     pub preset: Option<String>,
@@ -49,11 +51,15 @@ pub struct State {
     pub turn: Option<Seq>,
     pub step: Option<Seq>,
     /// The latest header, and the `seq` of its event.
+    #[serde(skip)]
     pub header: Option<(Seq, Arc<RequestHeader>)>,
     /// In the model's order.
+    #[serde(skip)]
     pub calls: VecDeque<OpenCall>,
     /// The approvals that wait for a decision.
+    #[serde(skip)]
     pub approvals: BTreeMap<Seq, Arc<Event>>,
+    #[serde(skip)]
     pub surface: Surface,
     pub scale: Scale,
 }

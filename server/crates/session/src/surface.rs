@@ -1,11 +1,12 @@
 //! The surface: the part of the log that the model sees.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
 use belay_protocol::{AssistantMessage, Body, Event, Seq, SurfaceReplace, ToolResult, UserMessage};
+use serde::{Deserialize, Serialize};
 
 pub enum Message<'a> {
     User(Cow<'a, str>),
@@ -60,6 +61,47 @@ pub struct Surface {
     /// Changes whenever the surface does anything but grow at its end.
     epoch: Seq,
     size: u64,
+    /// The `surface/replace` events that have shortened each result.
+    cuts: BTreeMap<Seq, Vec<Seq>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SurfaceOutline {
+    /// How far each entry stands after the one before it, and its event after that place. Unlike
+    /// the `seq`s, these repeat, and compress to almost nothing.
+    gaps: Vec<(Seq, Seq)>,
+    epoch: Seq,
+    cuts: BTreeMap<Seq, Vec<Seq>>,
+}
+
+impl SurfaceOutline {
+    /// Each entry's place and event.
+    fn places(&self) -> impl Iterator<Item = (Seq, Seq)> {
+        self.gaps.iter().scan(0, |at, (gap, later)| {
+            *at += gap;
+            Some((*at, *at + later))
+        })
+    }
+
+    pub fn needs(&self) -> impl Iterator<Item = Seq> {
+        let cuts = self.cuts.values().flatten().copied();
+        self.places().map(|(_, seq)| seq).chain(cuts)
+    }
+
+    pub fn fill(&self, events: &HashMap<Seq, Arc<Event>>) -> Option<Surface> {
+        let mut surface = Surface::default();
+        for (index, (at, seq)) in self.places().enumerate() {
+            surface.add(at, events.get(&seq)?);
+            for cut in self.cuts.get(&seq).into_iter().flatten() {
+                let Body::SurfaceReplace(span) = &events.get(cut)?.body else {
+                    return None;
+                };
+                surface.shorten(index..index + 1, span.keep?, &span.text, *cut);
+            }
+        }
+        surface.epoch = self.epoch;
+        Some(surface)
+    }
 }
 
 impl Surface {
@@ -92,17 +134,36 @@ impl Surface {
             .is_some_and(|last| !matches!(last.event.body, Body::AssistantMessage(_)))
     }
 
+    pub(crate) fn outline(&self) -> SurfaceOutline {
+        let mut before = 0;
+        let gap = |it: &Entry| {
+            (
+                it.at - std::mem::replace(&mut before, it.at),
+                it.event.seq - it.at,
+            )
+        };
+        SurfaceOutline {
+            gaps: self.entries.iter().map(gap).collect(),
+            epoch: self.epoch,
+            cuts: self.cuts.clone(),
+        }
+    }
+
     pub(crate) fn push(&mut self, event: &Arc<Event>) {
+        // Providers refuse a blank message, and then every request after it.
+        if !matches!(&event.body, Body::AssistantMessage(it) if it.calls.is_empty() && it.text.trim().is_empty())
+        {
+            self.add(event.seq, event);
+        }
+    }
+
+    fn add(&mut self, at: Seq, event: &Arc<Event>) {
         if let Body::AssistantMessage(message) = &event.body {
-            // Providers refuse a blank message, and then every request after it.
-            if message.calls.is_empty() && message.text.trim().is_empty() {
-                return;
-            }
             self.call_ids
                 .extend(message.calls.iter().map(|call| call.id.clone()));
         }
         let entry = Entry {
-            at: event.seq,
+            at,
             event: event.clone(),
         };
         self.size += entry.size();
@@ -134,6 +195,7 @@ impl Surface {
         self.size += summary.size();
         for gone in self.entries.splice(start..end, [summary]) {
             self.size -= gone.size();
+            self.cuts.remove(&gone.event.seq);
             if let Body::ToolResult(result) = &gone.event.body {
                 self.call_ids.remove(&result.call_id);
             }
@@ -161,6 +223,7 @@ impl Surface {
                 });
                 self.size += entry.size();
                 self.epoch = seq;
+                self.cuts.entry(entry.event.seq).or_default().push(seq);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The one estimate of tokens: sizes in bytes, and a scale that reported usage corrects.
 
 use belay_protocol::{Body, RequestHeader};
+use serde::{Deserialize, Serialize};
 
 use crate::Message;
 
@@ -8,7 +9,7 @@ use crate::Message;
 const FRAME: usize = 16;
 
 /// Turns sizes into tokens at the rate of the last request that the provider counted.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Scale {
     tokens_per_byte: f64,
     model: String,

@@ -30,9 +30,9 @@ pub fn total_text(total: &Total) -> Option<String> {
         (Some(cost), _) => format!(", over {}", dollars_text(cost)),
     };
     Some(format!(
-        "{} in ({:.0}% cached), {} out{cost}",
+        "{} in ({}% cached), {} out{cost}",
         tokens_text(total.input_tokens),
-        (total.cache_hit_rate * 100.0 + 1e-9).floor(),
+        (total.cache_hit_rate * 100.0 + 1e-9) as u64,
         tokens_text(total.output_tokens),
     ))
 }

@@ -72,6 +72,8 @@ pub struct WhatIf {
     pub preset: Option<String>,
     pub model: Option<Arc<dyn Model>>,
     pub tools: Option<Arc<dyn LiveTools>>,
+    /// Mounted beside the bundle.
+    pub plugins: Vec<Spec>,
 }
 
 #[derive(Serialize)]
@@ -207,6 +209,7 @@ impl Tree {
             .into_iter())
         .filter(|it| !["workspace", "store", "model", "credentials"].contains(&it.id))
         .partition(|it| it.id == "agents");
+        plugins.extend(what_if.plugins.iter().cloned());
         let mut config = Config::default();
         for (key, value) in &setup.settings {
             let (plugin, name) = key.split_once('.').unwrap_or_default();

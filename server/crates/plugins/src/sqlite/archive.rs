@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::db::{Db, Failure, writing};
-use super::rows::{Record, Row, Unpacker};
+use super::rows::{Record, Unpacker};
 use super::space;
 
 pub const SCHEMA: &str = "
@@ -27,15 +27,18 @@ const LEVEL: i32 = 9;
 pub struct Pack {
     id: i64,
     pub first: i64,
+    pub last: i64,
 }
 
 /// The pack that holds `seq`, or else the first one after it.
 pub fn next(sql: &Connection, session: i64, seq: i64) -> Result<Option<Pack>, Failure> {
     let mut select = sql.prepare_cached(
-        "SELECT id, first FROM packs WHERE session = ? AND last >= ? ORDER BY last LIMIT 1",
+        "SELECT id, first, last FROM packs WHERE session = ? AND last >= ? ORDER BY last LIMIT 1",
     )?;
     let found = select.query_row([session, seq], |row| row.try_into());
-    Ok(found.optional()?.map(|(id, first)| Pack { id, first }))
+    Ok(found
+        .optional()?
+        .map(|(id, first, last)| Pack { id, first, last }))
 }
 
 /// The pack that was read last. A pack never changes, and its id is not used again.
@@ -43,24 +46,21 @@ pub fn next(sql: &Connection, session: i64, seq: i64) -> Result<Option<Pack>, Fa
 pub struct Unpacked(i64, Vec<Record>);
 
 impl Unpacked {
-    pub fn rows(
+    pub fn records(
         &mut self,
         sql: &Connection,
         pack: Pack,
         seqs: RangeInclusive<i64>,
         limit: usize,
-    ) -> Result<Vec<Row>, Failure> {
+    ) -> Result<Vec<Record>, Failure> {
         if self.0 != pack.id {
             *self = Self(pack.id, read(sql, pack)?);
         }
-        let mut select = sql.prepare_cached("SELECT data FROM blobs WHERE id = ?")?;
-        let mut row = |record: &Record| {
-            let data = |blob| select.query_row([blob], |row| row.get(0)).optional();
-            let packed = record.4.map(data).transpose()?.flatten();
-            Ok(Row(record.clone(), packed))
-        };
-        let wanted = self.1.iter().filter(|record| seqs.contains(&record.0));
-        wanted.take(limit).map(&mut row).collect()
+        let from = self.1.partition_point(|record| record.0 < *seqs.start());
+        let wanted = self.1[from..]
+            .iter()
+            .take_while(|record| seqs.contains(&record.0));
+        Ok(wanted.take(limit).cloned().collect())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use super::archive::{self, Unpacked};
 use super::rows::Packer;
-use super::space;
+use super::{snapshots, space, unreviewed};
 
 pub const FILE: &str = "log.db";
 const FORMAT: i64 = 1;
@@ -28,7 +28,9 @@ const SCHEMA: &str = "
         shared INTEGER NOT NULL DEFAULT 0,
         size INTEGER NOT NULL DEFAULT 0,
         sized INTEGER NOT NULL DEFAULT 0,
-        archived INTEGER NOT NULL DEFAULT 0
+        archived INTEGER NOT NULL DEFAULT 0,
+        total TEXT,
+        former TEXT NOT NULL DEFAULT ''
     );
     CREATE TABLE events (
         session INTEGER NOT NULL,
@@ -74,9 +76,11 @@ impl Db {
                 sql.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
                 sql.pragma_update(None, "journal_mode", "WAL")?;
                 sql.execute_batch(&format!(
-                    "BEGIN; {SCHEMA} {} {} PRAGMA user_version = {FORMAT}; COMMIT",
+                    "BEGIN; {SCHEMA} {} {} {} {}; PRAGMA user_version = {FORMAT}; COMMIT",
                     archive::SCHEMA,
-                    space::SCHEMA
+                    space::SCHEMA,
+                    snapshots::SCHEMA,
+                    unreviewed::SCHEMA
                 ))?;
             }
             FORMAT => {}
@@ -86,8 +90,6 @@ impl Db {
         sql.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512",
         )?;
-        sql.execute_batch(super::listing::SCHEMA)?;
-        sql.execute_batch(super::unreviewed::SCHEMA)?;
         sql.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
         sql.set_prepared_statement_cache_capacity(32);
         let wal = Arc::new(File::open(dir.join(format!("{FILE}-wal")))?);
@@ -138,8 +140,12 @@ fn private() -> std::fs::OpenOptions {
     options
 }
 
+pub fn lock_path(dir: &Path, name: &str) -> PathBuf {
+    dir.join("locks").join(name)
+}
+
 pub fn lock_file(dir: &Path, name: &str) -> io::Result<File> {
-    private().open(dir.join("locks").join(name))
+    private().open(lock_path(dir, name))
 }
 
 #[derive(Debug, thiserror::Error)]

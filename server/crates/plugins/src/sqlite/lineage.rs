@@ -4,11 +4,12 @@
 use belay_protocol::{Seq, SessionId};
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::archive::Unpacked;
 use super::db::{Db, Failure};
-use super::rows::{self, Row};
+use super::rows::{self, Record, Row};
 use super::{archive, space};
 
-fn base_of(sql: &Connection, session: i64) -> Result<(i64, i64), Failure> {
+pub fn base_of(sql: &Connection, session: i64) -> Result<(i64, i64), Failure> {
     let mut select =
         sql.prepare_cached("SELECT ifnull(base, 0), shared FROM sessions WHERE key = ?")?;
     let found = select.query_row([session], |row| row.try_into());
@@ -26,6 +27,40 @@ fn holder(sql: &Connection, mut session: i64, seq: i64) -> Result<(i64, Option<i
     }
 }
 
+/// A run of a session's events that lie in one place.
+struct Run {
+    holder: i64,
+    pack: Option<archive::Pack>,
+    /// `None` for the session's own latest rows.
+    last: Option<i64>,
+}
+
+impl Run {
+    fn at(sql: &Connection, session: i64, seq: i64) -> Result<Self, Failure> {
+        let (holder, lent) = holder(sql, session, seq)?;
+        let (pack, end) = match archive::next(sql, holder, seq)? {
+            Some(pack) if pack.first <= seq => (Some(pack), Some(pack.last)),
+            later => (None, later.map(|pack| pack.first - 1)),
+        };
+        let last = lent.into_iter().chain(end).min();
+        Ok(Self { holder, pack, last })
+    }
+
+    fn read(
+        &self,
+        sql: &Connection,
+        unpacked: &mut Unpacked,
+        from: i64,
+        limit: usize,
+    ) -> Result<Vec<Record>, Failure> {
+        let seqs = from..=self.last.unwrap_or(i64::MAX);
+        match self.pack {
+            Some(pack) => unpacked.records(sql, pack, seqs, limit),
+            None => rows::page(sql, self.holder, seqs, limit),
+        }
+    }
+}
+
 /// Up to `limit` rows after `after`, wherever they lie, and whether more may follow.
 pub fn page(
     db: &mut Db,
@@ -38,21 +73,28 @@ pub fn page(
     };
     // One view of the tables, as another process may be packing or deleting.
     let sql = db.sql.transaction()?;
-    let (session, lent) = holder(&sql, session, next)?;
-    let pack = archive::next(&sql, session, next)?;
-    let mut end = lent.unwrap_or(i64::MAX);
-    let rows = match pack {
-        Some(pack) if pack.first <= next => db.unpacked.rows(&sql, pack, next..=end, limit)?,
-        later => {
-            end = later.map_or(end, |pack| end.min(pack.first - 1));
-            rows::page(&sql, session, next..=end, limit)?
-        }
-    };
-    let more = rows.len() == limit || lent.is_some() || pack.is_some();
-    match rows.is_empty() && more {
+    let run = Run::at(&sql, session, next)?;
+    let records = run.read(&sql, &mut db.unpacked, next, limit)?;
+    let more = records.len() == limit || run.last.is_some();
+    match records.is_empty() && more {
         true => Err(Failure::Damaged(format!("event {next}: it is missing"))),
-        false => Ok((rows, more)),
+        false => Ok((rows::with_data(&sql, records)?, more)),
     }
+}
+
+/// The rows of `seqs`, which ascend, as far as the log goes.
+pub fn pick(db: &mut Db, session: i64, seqs: &[Seq]) -> Result<Vec<Row>, Failure> {
+    let sql = db.sql.transaction()?;
+    let (mut records, mut known) = (Vec::new(), None::<Run>);
+    for seq in seqs.iter().map_while(|seq| i64::try_from(*seq).ok()) {
+        let run = match known.take() {
+            Some(run) if run.last.is_none_or(|last| seq <= last) => run,
+            _ => Run::at(&sql, session, seq)?,
+        };
+        records.extend(run.read(&sql, &mut db.unpacked, seq, 1)?);
+        known = Some(run);
+    }
+    rows::with_data(&sql, records)
 }
 
 /// Adds the session `id`, which shares the events of `from` through `at`, and returns its key.
@@ -72,9 +114,12 @@ pub fn branch(
     Ok(sql.last_insert_rowid())
 }
 
-/// Removes a session, and returns the last of its events that a fork still has, or 0.
-pub fn delete(db: &mut Db, session: i64) -> Result<Seq, Failure> {
+/// Removes a session. Returns its id and those of the deleted sessions whose events it had
+/// inherited, with spaces between, and the last of its events that a fork still has, or 0.
+pub fn delete(db: &mut Db, session: i64) -> Result<(String, Seq), Failure> {
     let sql = super::db::writing(&mut db.sql)?;
+    let ids = "SELECT id || former FROM sessions WHERE key = ?";
+    let ids: String = sql.query_row(ids, [session], |row| row.get(0))?;
     space::settle(&sql, session)?;
     let heir = "SELECT key, shared FROM sessions WHERE base = ? ORDER BY shared DESC LIMIT 1";
     let heir: Option<(i64, i64)> = sql
@@ -86,6 +131,7 @@ pub fn delete(db: &mut Db, session: i64) -> Result<Seq, Failure> {
         for statement in [
             "UPDATE events SET session = ?2 WHERE session = ?1 AND seq <= ?3",
             "UPDATE packs SET session = ?2 WHERE session = ?1 AND last <= ?3",
+            "UPDATE OR IGNORE snapshots SET session = ?2 WHERE session = ?1 AND seq <= ?3",
             "UPDATE OR REPLACE uses SET session = ?2 WHERE session = ?1 AND seq <= ?3",
             "UPDATE sessions SET base = ?2 WHERE base = ?1 AND shared <= ?3",
             "UPDATE sessions SET (base, shared) = (SELECT base, shared FROM sessions WHERE key = ?1),
@@ -93,14 +139,16 @@ pub fn delete(db: &mut Db, session: i64) -> Result<Seq, Failure> {
         ] {
             sql.execute(statement, [session, heir, at])?;
         }
+        let inherit = "UPDATE sessions SET former = former || ' ' || ? WHERE key = ?";
+        sql.execute(inherit, params![ids, heir])?;
         space::measure(&sql, heir)?;
     }
-    for table in ["events", "packs", "totals", "unreviewed"] {
+    for table in ["events", "packs", "snapshots", "unreviewed"] {
         sql.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session])?;
     }
     space::release(&sql, session)?;
     sql.execute("DELETE FROM sessions WHERE key = ?", [session])?;
     sql.commit()?;
     space::shrink(&db.sql)?;
-    Ok(heir.map_or(0, |(_, at)| at as Seq))
+    Ok((ids, heir.map_or(0, |(_, at)| at as Seq)))
 }

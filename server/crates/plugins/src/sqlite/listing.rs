@@ -2,12 +2,10 @@
 
 use belay_protocol::{Body, Event, SessionId, SessionInfo, Total};
 use belay_session::{Title, add_usage, total_text};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, params};
 
 use super::db::Failure;
-
-pub const SCHEMA: &str =
-    "CREATE TABLE IF NOT EXISTS totals (session INTEGER PRIMARY KEY, total TEXT NOT NULL)";
 
 pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure> {
     let title = Title::of(&event.body);
@@ -23,16 +21,14 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
         Body::SessionFork(_) => Some(Total::default()),
         // No turn's end need follow, as after `/compact`.
         Body::SideAnswer(side) if side.usage.is_some() => {
-            let select = "SELECT total FROM totals WHERE session = ?";
-            let so_far = sql
-                .query_row(select, [session], |row| row.get(0))
-                .optional()?;
-            Some(add_usage(parse(so_far), side.usage))
+            let select = "SELECT total FROM sessions WHERE key = ?";
+            let so_far = sql.query_row(select, [session], |row| Ok(parse(row.get_ref(0)?)))?;
+            Some(add_usage(so_far, side.usage))
         }
         _ => None,
     };
     if let Some(total) = total {
-        sql.prepare_cached("REPLACE INTO totals VALUES (?, ?)")?
+        sql.prepare_cached("UPDATE sessions SET total = ?2 WHERE key = ?1")?
             .execute(params![session, serde_json::json!(total).to_string()])?;
     }
     Ok(())
@@ -42,11 +38,11 @@ pub fn all(sql: &Connection) -> Result<Vec<SessionInfo>, Failure> {
     let mut select = sql.prepare(
         "SELECT id, title, created, updated, total, size, archived, shared,
             iif(base IS NULL, NULL, (SELECT id FROM sessions b WHERE b.key = s.base))
-         FROM sessions s LEFT JOIN totals ON session = key ORDER BY updated DESC, key DESC",
+         FROM sessions s ORDER BY key DESC",
     )?;
     let sessions = select.query_map([], |row| {
         let number = |column| row.get::<_, i64>(column).map(|it| it as u64);
-        let total = parse(row.get(4)?);
+        let total = parse(row.get_ref(4)?);
         Ok(SessionInfo {
             id: SessionId(row.get(0)?),
             title: row.get(1)?,
@@ -60,10 +56,16 @@ pub fn all(sql: &Connection) -> Result<Vec<SessionInfo>, Failure> {
             base: row.get::<_, Option<_>>(8)?.map(SessionId),
         })
     })?;
-    Ok(sessions.collect::<Result<_, _>>()?)
+    // SQLite would sort by copying every row, and through a temporary file.
+    let mut sessions: Vec<_> = sessions.collect::<Result<_, _>>()?;
+    sessions.sort_by_cached_key(|it| std::cmp::Reverse(it.updated));
+    Ok(sessions)
 }
 
-fn parse(total: Option<String>) -> Total {
-    let total = total.and_then(|json| serde_json::from_str(&json).ok());
+fn parse(total: ValueRef) -> Total {
+    let total = total
+        .as_str()
+        .ok()
+        .and_then(|json| serde_json::from_str(json).ok());
     total.unwrap_or_default()
 }

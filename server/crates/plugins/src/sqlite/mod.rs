@@ -1,10 +1,12 @@
 //! The log store: one SQLite database for each workspace, opened on first use.
 
 mod archive;
+mod chunks;
 mod db;
 mod lineage;
 mod listing;
 mod rows;
+mod snapshots;
 mod space;
 mod unreviewed;
 mod writer;
@@ -97,19 +99,19 @@ impl Shared {
         key.ok_or_else(|| StoreError::UnknownSession(id.0.clone()))
     }
 
-    /// Removes a session's documents, and its long outputs but for those through event `kept`.
-    fn remove_files(&self, id: &SessionId, kept: Seq) {
-        let folders = [&self.spill_dir, &self.dir.join(crate::shown::FOLDER)];
-        for file in folders
-            .into_iter()
-            .flat_map(fs::read_dir)
-            .flatten()
-            .flatten()
-        {
-            let name = file.file_name().to_string_lossy().into_owned();
-            if let Some(rest) = name.strip_prefix(&format!("{id}-")) {
-                let seq = rest.strip_suffix(".txt").and_then(|seq| seq.parse().ok());
-                if seq.is_none_or(|seq: Seq| seq > kept) {
+    /// Removes the documents of the sessions `ids`, and their long outputs but for those through
+    /// event `kept`. A file's name is an id, a dash, and for an output the `seq` of its call.
+    fn remove_files(&self, ids: &str, kept: Seq) {
+        for (folder, kept) in [
+            (&self.spill_dir, kept),
+            (&self.dir.join(crate::shown::FOLDER), 0),
+        ] {
+            for file in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let name = file.file_name().to_string_lossy().into_owned();
+                let mut parts = name.split(['-', '.']);
+                let (id, seq) = (parts.next(), parts.next().and_then(|seq| seq.parse().ok()));
+                if ids.split(' ').any(|it| Some(it) == id) && seq.is_none_or(|seq: Seq| seq > kept)
+                {
                     _ = fs::remove_file(file.path());
                 }
             }
@@ -160,10 +162,11 @@ impl Store for Log {
     }
 
     fn delete(&self, id: &SessionId) -> StoreResult<()> {
-        // The lock's file stays, since another process may be about to lock it.
         let (key, _lock) = (self.0.key(id)?, self.lock(id)?);
-        let kept = self.0.with(|db| lineage::delete(db, key))?;
-        self.0.remove_files(id, kept);
+        let (ids, kept) = self.0.with(|db| lineage::delete(db, key))?;
+        self.0.remove_files(&ids, kept);
+        // A process that is about to lock it gets a new file, and then finds no session to read.
+        _ = fs::remove_file(db::lock_path(&self.0.dir, &key.to_string()));
         Ok(())
     }
 
@@ -245,13 +248,28 @@ impl Store for Log {
     }
 
     fn event(&self, id: &SessionId, seq: Seq) -> StoreResult<Option<Event>> {
+        match seq {
+            0 => self.0.key(id).map(|_| None),
+            _ => Ok(self.events(id, &[seq])?.pop()),
+        }
+    }
+
+    fn events(&self, id: &SessionId, seqs: &[Seq]) -> StoreResult<Vec<Event>> {
         let key = self.0.key(id)?;
-        let Some(after) = seq.checked_sub(1) else {
-            return Ok(None);
-        };
-        let row = self.0.with(|db| lineage::page(db, key, after, 1))?.0.pop();
-        let event = row.map(|row| rows::Unpacker::default().event(row, seq));
-        event.transpose().map_err(|e| self.0.explain(e))
+        let (mut events, mut unpacker) = (Vec::new(), rows::Unpacker::default());
+        for seqs in seqs.chunks(PAGE) {
+            let rows = self.0.with(|db| lineage::pick(db, key, seqs))?;
+            for (row, seq) in rows.into_iter().zip(seqs) {
+                events.push(unpacker.event(row, *seq).map_err(|e| self.0.explain(e))?);
+            }
+        }
+        Ok(events)
+    }
+
+    fn snapshot(&self, id: &SessionId, version: &str, step: u64) -> StoreResult<Option<Vec<u8>>> {
+        let key = self.0.key(id)?;
+        self.0
+            .with(|db| snapshots::latest(&db.sql, key, version, step))
     }
 
     fn unreviewed(&self, path: &str) -> StoreResult<Vec<FileRecord>> {

@@ -14,8 +14,7 @@ pub const SCHEMA: &str = "
         seq INTEGER NOT NULL,
         PRIMARY KEY (session, blob)
     ) WITHOUT ROWID;
-    CREATE TABLE pins (blob INTEGER NOT NULL);
-    CREATE INDEX pins_by_blob ON pins (blob);";
+    CREATE TABLE pins (blob INTEGER PRIMARY KEY, count INTEGER NOT NULL);";
 
 /// About what a row takes beside its JSON.
 const ROW: i64 = 24;
@@ -27,8 +26,10 @@ pub fn note_names(sql: &Connection, session: i64, seq: i64, json: &str) -> Resul
         let mut find = sql.prepare_cached("SELECT id FROM blobs WHERE hash = ?")?;
         let blob = find.query_row([hash.as_bytes()], |row| row.get(0));
         if let Some(blob) = blob.optional()? {
-            let unpin = "DELETE FROM pins WHERE rowid = (SELECT rowid FROM pins WHERE blob = ?)";
+            let unpin = "UPDATE pins SET count = count - 1 WHERE blob = ?";
             sql.prepare_cached(unpin)?.execute([blob])?;
+            sql.prepare_cached("DELETE FROM pins WHERE blob = ? AND count = 0")?
+                .execute([blob])?;
             note_use(sql, session, blob, seq)?;
         }
     }
@@ -36,8 +37,10 @@ pub fn note_names(sql: &Connection, session: i64, seq: i64, json: &str) -> Resul
 }
 
 pub fn pin(sql: &Connection, blob: i64) -> Result<(), Failure> {
-    sql.prepare_cached("INSERT INTO pins VALUES (?)")?
-        .execute([blob])?;
+    sql.prepare_cached(
+        "INSERT INTO pins VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
+    )?
+    .execute([blob])?;
     Ok(())
 }
 
@@ -70,10 +73,12 @@ pub fn settle(sql: &Connection, session: i64) -> Result<(), Failure> {
     let Some(&(last, ..)) = rows.last() else {
         return Ok(());
     };
-    let mut size = 0;
+    let (mut size, mut noted) = (0, None);
     for (seq, bytes, blob) in rows {
         size += bytes + ROW;
-        blob.map_or(Ok(()), |blob| note_use(sql, session, blob, seq))?;
+        if let Some(blob) = blob.filter(|blob| noted.replace(*blob) != Some(*blob)) {
+            note_use(sql, session, blob, seq)?;
+        }
     }
     let update = "UPDATE sessions SET size = size + ?, sized = ?, archived = 0 WHERE key = ?";
     sql.prepare_cached(update)?.execute([size, last, session])?;

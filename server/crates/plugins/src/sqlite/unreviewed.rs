@@ -7,7 +7,7 @@ use rusqlite::{Connection, params};
 use super::db::Failure;
 
 pub const SCHEMA: &str = "
-    CREATE TABLE IF NOT EXISTS unreviewed (
+    CREATE TABLE unreviewed (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         path TEXT NOT NULL,
         session INTEGER NOT NULL,

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::sync::Arc;
 
 use belay_protocol::Event;
-use belay_seams::{StoreResult, Writer};
+use belay_seams::{Snapshot, StoreResult, Writer};
 use rusqlite::Connection;
 
 use super::db::{Failure, writing};
 use super::rows::Packer;
-use super::{Shared, listing, unreviewed};
+use super::{Shared, listing, snapshots, unreviewed};
 
 pub struct SessionWriter {
     pub(super) shared: Arc<Shared>,
@@ -38,6 +38,11 @@ impl Writer for SessionWriter {
             }
             Ok(sql.commit()?)
         })
+    }
+
+    fn save(&self, snapshot: &Snapshot) -> StoreResult<()> {
+        self.shared
+            .with(|db| snapshots::save(db, self.key, snapshot))
     }
 
     fn sync(&self) -> StoreResult<()> {
