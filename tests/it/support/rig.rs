@@ -165,10 +165,14 @@ impl Drop for Rig {
             for session in store.list().unwrap() {
                 let export = Export::of(&*store, &session.id, root).unwrap();
                 if let Some(it) = replay(export, &what_if).await.unwrap().divergence {
-                    return Err(format!(
-                        "session {}, event {}:\n{}",
-                        session.id, it.seq, it.diff
-                    ));
+                    let mut text =
+                        format!("session {}, event {}:\n{}", session.id, it.seq, it.diff);
+                    for event in stored(&*store, &session.id) {
+                        if (it.seq.saturating_sub(12)..it.seq + 5).contains(&event.seq) {
+                            text += &format!("{:.200}\n", serde_json::to_string(&event).unwrap());
+                        }
+                    }
+                    return Err(text);
                 }
             }
             Ok(())

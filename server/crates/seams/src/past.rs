@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use belay_kernel::View;
 use belay_protocol::*;
-use belay_session::{NO_PRESET, RequestBody, RequestCache, State};
+use belay_session::{NO_PRESET, RequestBody, RequestCache};
 
 use crate::{AgentError, AgentResult, Preset, Store, request_body};
 

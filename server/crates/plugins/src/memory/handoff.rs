@@ -76,7 +76,7 @@ impl Chore for Handoff {
         let room = room(cx, route)?.unwrap_or(UNKNOWN_ROOM);
         let recall = Recall {
             route,
-            to: state.last_seq,
+            to: state.surface.entries().last().map_or(0, |it| it.event.seq),
             room,
             focus,
         };

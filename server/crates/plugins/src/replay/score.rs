@@ -27,6 +27,8 @@ pub struct Fate {
     pub asked: bool,
     pub started: bool,
     pub denied: bool,
+    /// A post-execute hook changed the result.
+    pub rewritten: bool,
     pub result: Option<usize>,
     /// The last thing that the scheduler did while the call's body ran.
     pub overlap: usize,
@@ -43,14 +45,21 @@ pub struct Score {
 pub fn is_aside(body: &Body) -> bool {
     match body {
         Body::SessionSet(set) => set.key != PLAIN_UNTIL,
-        Body::Notice(_) | Body::PluginRecord(_) => true,
+        Body::PluginRecord(record) => !takes_wish(record),
+        Body::Notice(_) => true,
         _ => false,
     }
+}
+
+/// Marks a slash command as taken up. Fed ahead of its time, it would withdraw the command.
+fn takes_wish(record: &PluginRecord) -> bool {
+    record.value.is_null() && ["compaction", "handoff"].contains(&&*record.plugin)
 }
 
 fn role(event: &Event) -> Role {
     let of_world = |source: &Option<String>| source.as_deref().is_some_and(faces_world);
     match &event.body {
+        Body::PluginRecord(record) if takes_wish(record) => Role::Made,
         // The argument of a slash command.
         Body::PluginRecord(record) if record.value.is_string() => Role::Early,
         Body::PluginRecord(record) if record.plugin == crate::goals::CHECK => Role::Early,
@@ -173,6 +182,7 @@ impl Score {
                 Body::HookDecision(it) if it.action == HookAction::Deny => {
                     (fate.denied, scheduled) = (true, at);
                 }
+                Body::HookDecision(it) => fate.rewritten |= it.action == HookAction::Rewrite,
                 Body::ToolResult(_) => (fate.result, fate.overlap) = (Some(at), scheduled),
                 _ => {}
             }

@@ -116,6 +116,7 @@ impl Plugin for RecordedWorld {
         }
         super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
         cx.on::<dyn OnRequest>(Order(i32::MAX), self.player.clone());
+        cx.on::<dyn PostExecute>(Order(i32::MAX), self.player.clone());
         cx.provide::<dyn Rules>(self.player.clone());
         if self.outer.get::<dyn Approver>().is_ok() {
             cx.provide::<dyn Approver>(self.player.clone());
@@ -265,15 +266,7 @@ impl Tool for RecordedTool {
                     player.diverge_at(at, show(recorded.text.clone()), show(text));
                 }
             }
-            match result {
-                Some(result) if result.code.is_none() => Ok(Output {
-                    value: Value::Null,
-                    text: result.text.clone(),
-                    card: result.card.clone(),
-                    images: result.images.clone(),
-                }),
-                _ => Err(failure(result)),
-            }
+            outcome(result)
         };
         let work = Ok(work.boxed());
         Ok(Plan { access, work })
@@ -281,6 +274,34 @@ impl Tool for RecordedTool {
 
     async fn recover(&self, _: &View, _: &OpenCall) -> Option<Verdict> {
         None
+    }
+}
+
+/// The log has a result only as the hooks left it, so what they change once more is undone.
+#[async_trait]
+impl PostExecute for Player {
+    async fn post_execute(
+        &self,
+        cx: &CallContext,
+        now: &mut Result<Output, ToolError>,
+    ) -> Option<Reason> {
+        let (fate, result) = self.fate(cx.seq);
+        if fate.rewritten {
+            *now = outcome(result);
+        }
+        None
+    }
+}
+
+fn outcome(result: Option<&ToolResult>) -> Result<Output, ToolError> {
+    match result {
+        Some(result) if result.code.is_none() => Ok(Output {
+            value: Value::Null,
+            text: result.text.clone(),
+            card: result.card.clone(),
+            images: result.images.clone(),
+        }),
+        _ => Err(failure(result)),
     }
 }
 
