@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belay_kernel::{NoConfig, Plugin, View};
+use belay_kernel::View;
 use belay_protocol::{InboxKind, ToolSpec};
 use belay_seams::*;
 use belay_session::OpenCall;
@@ -84,9 +84,6 @@ async fn a_sourced_tool_is_sorted_run_replayed_and_hidden_like_any_other() {
             // The binary that replays the session has no such tool.
             cx.hide::<dyn Tool>(|name| name == "probe");
             cx.add::<dyn ToolSource>("test", Arc::new(Source));
-            belay_plugins::replay::Recorder
-                .mount(cx, NoConfig::default())
-                .unwrap();
         });
         let agent = rig.agents().create(preset.map(String::from)).await.unwrap();
         say(&agent, InboxKind::FollowUp, "Go.");
