@@ -167,6 +167,9 @@ pub enum Command {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+        /// Print every key that a config file accepts, as Markdown
+        #[arg(long, conflicts_with = "json")]
+        reference: bool,
     },
 }
 

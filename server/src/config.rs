@@ -34,7 +34,7 @@ pub fn show(scope: &Scope, preset: Option<&str>, json: bool) -> Result<ExitCode>
     let workspace = view.get::<Workspace>()?;
     let folders = [
         ("workspace", workspace.root.clone()),
-        ("user file", workspace.config_dir.join("config.toml")),
+        ("user file", crate::layers::user_file(&workspace)),
         ("data", workspace.state_dir()),
     ]
     .map(|(name, path)| (name, path.to_string_lossy().into_owned()));

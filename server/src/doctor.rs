@@ -10,9 +10,10 @@ use serde_json::json;
 
 use crate::args::Options;
 use crate::exit;
+use crate::layers;
 use crate::profile::{self, Profile};
+use crate::reload::Sources;
 use crate::render::{Screen, style};
-use crate::trust::Found;
 
 /// Below this, parallel searches and commands can run out.
 const ENOUGH_FILES: u64 = 256;
@@ -66,7 +67,7 @@ pub async fn doctor(
 
 /// A broken config gives the default tree, so that the rest can still be examined.
 fn tree(workspace: Workspace, options: &Options) -> Result<(Scope, Finding)> {
-    let file = workspace.config_dir.join("config.toml");
+    let file = layers::user_file(&workspace);
     match profile::load(workspace.root.clone(), Profile::Headless, options) {
         Ok(scope) if file.exists() => Ok((
             scope,
@@ -77,9 +78,10 @@ fn tree(workspace: Workspace, options: &Options) -> Result<(Scope, Finding)> {
             Health::Ok.because(format!("valid; there is no {}", file.display())),
         )),
         Err(error) => {
-            let (mut config, found) = (Config::default(), Found::read(&workspace));
-            _ = profile::add_environment(&mut config);
-            let scope = profile::mount(workspace, Profile::Headless, options, found, config)?;
+            let mut config = Config::default();
+            _ = layers::add_environment(&mut config);
+            let sources = Sources::read(workspace, Profile::Headless, options);
+            let scope = profile::mount(&sources, config)?;
             let text =
                 format!("{error:#} (the checks below use only the defaults and the environment)");
             Ok((scope, Health::Broken.because(text)))

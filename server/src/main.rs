@@ -8,9 +8,12 @@ mod doctor;
 mod exit;
 mod export;
 mod inspect;
+mod layers;
 mod models;
 mod page;
 mod profile;
+mod reference;
+mod reload;
 mod render;
 mod replay;
 mod revert;
@@ -115,7 +118,10 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Doctor { json, online } => {
             block_on(doctor::doctor(workspace()?, options, json, online))
         }
-        Command::Config { json } => with_tree(options, headless, async |scope| {
+        Command::Config {
+            reference: true, ..
+        } => reference::print(workspace()?, options),
+        Command::Config { json, .. } => with_tree(options, headless, async |scope| {
             config::show(scope, options.preset.as_deref(), json)
         }),
     }

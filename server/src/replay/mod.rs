@@ -57,7 +57,7 @@ pub async fn replay(args: Replay, options: &Options) -> Result<ExitCode> {
             return Ok(belay_plugins::replay::replay(session, &what_if).await?);
         }
         let workspace = profile::workspace(root()?)?;
-        let config = profile::layers(&workspace, Found::read(&workspace).trusted(), &today)?;
+        let config = crate::layers::layers(&workspace, &Found::read(&workspace), &today)?;
         let scratch = Arc::new(scratch::Scratch::new(&workspace, config, &session).await?);
         what_if.tools = Some(scratch.clone());
         let replayed = belay_plugins::replay::replay(session, &what_if).await;

@@ -16,7 +16,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::profile::{self, Profile};
-use crate::trust::Found;
+use crate::reload::Sources;
 
 pub struct Scratch {
     scope: Scope,
@@ -50,15 +50,10 @@ impl Scratch {
             place: None,
         };
         config.set("permissions", closed, origin.clone());
-        config.set("approvals.enabled", false.into(), origin);
-        let found = Found::read(&workspace);
-        let scope = profile::mount(
-            workspace,
-            Profile::Headless,
-            &Default::default(),
-            found,
-            config,
-        )?;
+        config.set("approvals.enabled", false.into(), origin.clone());
+        config.set("reload.enabled", false.into(), origin);
+        let sources = Sources::read(workspace, Profile::Headless, &Default::default());
+        let scope = profile::mount(&sources, config)?;
         Ok(Self {
             agent: scope.view().get::<dyn Agents>()?.create(None).await?,
             scope,

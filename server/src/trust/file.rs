@@ -1,4 +1,4 @@
-//! The workspace's config file, and the record of which content the user trusts.
+//! The workspace's config files, and the record of which content the user trusts.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -6,74 +6,147 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use belay_kernel::{Config, Origin};
+use belay_plugins::FOREIGN_CONFIGS;
 use belay_seams::{Untrusted, Workspace, hash};
 use rustix::fs::{Mode, OFlags};
+use serde_json::Value;
+
+use crate::exit::usage;
+use crate::layers::text_of;
 
 pub const NAME: &str = ".belay/config.toml";
 const MAX_BYTES: u64 = 256 << 10;
 
+/// From the workspace's root, in the order of their layers.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FOREIGN_CONFIGS.iter().map(|it| it.name).chain([NAME])
+}
+
 /// Read once, so that what is hashed, shown and used is the same.
+#[derive(Clone)]
 pub struct Content {
+    pub name: &'static str,
     pub path: PathBuf,
     pub bytes: Vec<u8>,
     pub hash: String,
 }
 
-pub enum Found {
-    Absent,
-    Unreadable(PathBuf, io::Error),
-    Untrusted(Content),
-    Trusted(Content),
+impl Content {
+    pub fn merge_into(&self, config: &mut Config) -> Result<()> {
+        let layer = "workspace";
+        let Some(tables) = self.foreign() else {
+            return Ok(config.merge_toml(layer, &self.path, &text_of(&self.path, &self.bytes)?)?);
+        };
+        let place = Some(self.path.display().to_string());
+        config.merge(tables?, Origin { layer, place });
+        Ok(())
+    }
+
+    /// The tables that a file in another program's format stands for.
+    fn foreign(&self) -> Option<Result<Value>> {
+        let format = FOREIGN_CONFIGS.iter().find(|it| it.name == self.name)?;
+        Some(text_of(&self.path, &self.bytes).and_then(|text| {
+            let file = self.path.display();
+            let json = serde_json::from_str(&text);
+            let json = json.map_err(|error| usage(format!("{file}:{}: {error}", error.line())))?;
+            (format.convert)(json).map_err(|why| usage(format!("{file}: {why}")))
+        }))
+    }
+
+    fn says_nothing(&self) -> bool {
+        let empty = |tables: Value| tables.as_object().is_none_or(|it| it.is_empty());
+        self.foreign().is_some_and(|it| it.is_ok_and(empty))
+    }
+
+    fn line(&self) -> String {
+        format!("{} {}", self.hash, self.name)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Found {
+    /// In force.
+    pub trusted: Vec<Content>,
+    pub untrusted: Vec<Content>,
+    pub unreadable: Vec<(PathBuf, String)>,
 }
 
 impl Found {
     pub fn read(workspace: &Workspace) -> Self {
-        let path = workspace.root.join(NAME);
-        let bytes = match read_regular(&path) {
-            Ok(bytes) => bytes,
-            Err(error) => {
-                return match error.kind() {
-                    ErrorKind::NotFound | ErrorKind::NotADirectory => Self::Absent,
-                    _ => Self::Unreadable(path, error),
-                };
+        Self::default().read_again(workspace)
+    }
+
+    /// While a changed file waits for trust, its trusted content stays in force: it may well be
+    /// what holds the agent back.
+    pub fn read_again(&self, workspace: &Workspace) -> Self {
+        let recorded = std::cell::LazyCell::new(|| recorded(workspace));
+        let is_trusted = |content: &Content| recorded.contains(&content.line());
+        let mut found = Self::default();
+        for name in names() {
+            let path = workspace.root.join(name);
+            match read_regular(&path) {
+                Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    continue;
+                }
+                Err(error) => found.unreadable.push((path, error.to_string())),
+                Ok(bytes) => {
+                    let hash = hash(&bytes);
+                    let content = Content {
+                        name,
+                        path,
+                        bytes,
+                        hash,
+                    };
+                    if content.says_nothing() {
+                        continue;
+                    } else if is_trusted(&content) {
+                        found.trusted.push(content);
+                        continue;
+                    }
+                    found.untrusted.push(content);
+                }
             }
-        };
-        let content = Content {
-            hash: hash(&bytes),
-            path,
-            bytes,
-        };
-        let record = fs::read_to_string(record(workspace)).unwrap_or_default();
-        match record.lines().next() == Some(&content.hash) {
-            true => Self::Trusted(content),
-            false => Self::Untrusted(content),
+            let earlier = self
+                .trusted
+                .iter()
+                .filter(|it| it.name == name && is_trusted(it));
+            found.trusted.extend(earlier.cloned());
         }
+        found
     }
 
-    pub fn trusted(&self) -> Option<&Content> {
-        match self {
-            Self::Trusted(content) => Some(content),
-            _ => None,
+    /// As it would be if the user trusted the waiting files that `chosen` picks.
+    pub fn trusting(mut self, chosen: impl Fn(&Content) -> bool) -> Self {
+        for content in self.untrusted.extract_if(.., |it| chosen(it)) {
+            self.trusted.retain(|it| it.name != content.name);
+            self.trusted.push(content);
         }
+        (self.trusted).sort_by_key(|it| names().position(|name| name == it.name));
+        self
     }
 
-    pub fn untrusted(&self) -> Option<Untrusted> {
-        let (file, hash, why) = match self {
-            Self::Absent | Self::Trusted(_) => return None,
-            Self::Unreadable(path, error) => (path, None, format!("as it cannot be read: {error}")),
-            Self::Untrusted(Content { path, hash, .. }) => (
-                path,
-                Some(hash.clone()),
-                "until you trust its content, as it can run commands and redirect your key. \
-                 Read it, then run `belay trust` or the code action in that file"
-                    .into(),
-            ),
-        };
-        Some(Untrusted {
+    pub fn ignored(&self, workspace: &Workspace) -> Vec<Untrusted> {
+        let offer = |file: &PathBuf, hash, why: &str| Untrusted {
+            message: match self.trusted.iter().any(|it| it.path == *file) {
+                true => format!(
+                    "The change to {} is ignored {why}.",
+                    workspace.display(file)
+                ),
+                false => format!("{} is ignored {why}.", workspace.display(file)),
+            },
             file: file.clone(),
             hash,
-            message: format!("{NAME} is ignored {why}."),
-        })
+        };
+        let why = "until you trust its content, as it can run commands and redirect your key. \
+                   Read it, then run `belay trust` or the code action in that file";
+        let untrusted = self
+            .untrusted
+            .iter()
+            .map(|it| offer(&it.path, Some(it.hash.clone()), why));
+        let unreadable = (self.unreadable.iter())
+            .map(|(file, error)| offer(file, None, &format!("as it cannot be read: {error}")));
+        untrusted.chain(unreadable).collect()
     }
 }
 
@@ -103,12 +176,17 @@ fn records(workspace: &Workspace) -> PathBuf {
 }
 
 /// One for each workspace: elsewhere the same text would name other scripts.
-fn record(workspace: &Workspace) -> PathBuf {
+pub fn record(workspace: &Workspace) -> PathBuf {
     records(workspace).join(hash(workspace.root.as_os_str().as_encoded_bytes()))
 }
 
-/// Takes the place of whichever content was trusted before.
-pub fn remember(workspace: &Workspace, content: &Content) -> Result<()> {
+fn recorded(workspace: &Workspace) -> Vec<String> {
+    let text = fs::read_to_string(record(workspace)).unwrap_or_default();
+    text.lines().map(String::from).collect()
+}
+
+/// Takes the place of whatever was trusted before.
+pub fn remember(workspace: &Workspace, found: &Found) -> Result<()> {
     let folder = records(workspace);
     let write = || -> io::Result<()> {
         DirBuilder::new()
@@ -116,7 +194,10 @@ pub fn remember(workspace: &Workspace, content: &Content) -> Result<()> {
             .mode(0o700)
             .create(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        writeln!(file, "{}\n{}", content.hash, content.path.display())?;
+        for content in &found.trusted {
+            writeln!(file, "{}", content.line())?;
+        }
+        writeln!(file, "{}", workspace.root.display())?;
         Ok(file.persist(record(workspace)).map(drop)?)
     };
     write().with_context(|| format!("cannot record the trust in {}", folder.display()))

@@ -10,40 +10,37 @@ use belay_seams::Workspace;
 
 use crate::args::Options;
 use crate::exit::usage;
+use crate::layers::{layers, text_of};
 use crate::profile::{self, Profile};
+use crate::reload::Sources;
 use crate::render::{Screen, style};
-use file::NAME;
-pub use file::{Content, Found};
+pub use file::{Found, NAME, names, record, remember};
 pub use plugin::WorkspaceTrust;
 
-/// Shows the workspace's config, and trusts what it showed unless that is broken.
+/// Shows the workspace's config files, and trusts what it showed unless that is broken.
 pub async fn trust(workspace: Workspace, options: &Options) -> Result<ExitCode> {
-    let content = match Found::read(&workspace) {
-        Found::Trusted(content) | Found::Untrusted(content) => content,
-        Found::Absent => {
-            let root = workspace.root.display();
-            return Err(usage(format!("there is no {NAME} in {root} to trust")));
-        }
-        Found::Unreadable(path, error) => {
-            return Err(usage(format!("cannot read {}: {error}", path.display())));
-        }
-    };
-    let config = profile::layers(&workspace, Some(&content), options)?;
-    let scope = profile::mount(
-        workspace.clone(),
-        Profile::Headless,
-        options,
-        Found::Absent,
-        config,
-    )?;
-    scope.clear().await;
+    let found = Found::read(&workspace).trusting(|_| true);
+    if let Some((path, error)) = found.unreadable.first() {
+        return Err(usage(format!("cannot read {}: {error}", path.display())));
+    }
+    if found.trusted.is_empty() {
+        let (names, root) = (Vec::from_iter(names()).join(", "), workspace.root.display());
+        return Err(usage(format!(
+            "there is nothing to trust in {root}; belay looks for {names}"
+        )));
+    }
+    let config = layers(&workspace, &found, options)?;
+    let sources = Sources::read(workspace.clone(), Profile::Headless, options);
+    profile::mount(&sources, config)?.clear().await;
 
     let mut screen = Screen::stdout();
-    screen.line(&[(style::BOLD, &content.path.to_string_lossy())]);
-    for line in profile::text_of(&content.path, &content.bytes)?.lines() {
-        screen.line(&[(style::PLAIN, "  "), (style::PLAIN, line)]);
+    for content in &found.trusted {
+        screen.line(&[(style::BOLD, &content.path.to_string_lossy())]);
+        for line in text_of(&content.path, &content.bytes)?.lines() {
+            screen.line(&[(style::PLAIN, "  "), (style::PLAIN, line)]);
+        }
     }
-    file::remember(&workspace, &content)?;
+    remember(&workspace, &found)?;
     let done = "Trusted until it changes. To take that back: belay trust --revoke";
     screen.line(&[(style::GOOD, done)]);
     screen.finish()
@@ -52,10 +49,10 @@ pub async fn trust(workspace: Workspace, options: &Options) -> Result<ExitCode> 
 /// Needs no tree, so it also works when the trusted file stops belay from starting.
 pub fn revoke(workspace: &Workspace) -> Result<ExitCode> {
     let outcome = match file::forget(workspace)? {
-        true => "is no longer trusted. Restart belay where it is running.",
+        true => "is no longer trusted.",
         false => "was not trusted.",
     };
     let mut screen = Screen::stdout();
-    screen.line(&[(style::PLAIN, &format!("{NAME} {outcome}"))]);
+    screen.line(&[(style::PLAIN, &format!("This workspace's config {outcome}"))]);
     screen.finish()
 }

@@ -64,6 +64,21 @@ impl Config {
         })
     }
 
+    /// Adds a layer from an object of tables.
+    pub fn merge(&mut self, tables: Value, origin: Origin) {
+        leaves(Vec::new(), tables, &mut |path, value| {
+            if !path.is_empty() {
+                self.insert(path, value, origin.clone());
+            }
+        });
+    }
+
+    /// Finds what `specs` would refuse in their tables, and mounts nothing.
+    pub fn check(&self, specs: &[Spec]) -> Result<()> {
+        self.check_tables(specs)?;
+        (specs.iter()).try_for_each(|spec| self.settings(spec).map(drop))
+    }
+
     /// Sets one dotted key.
     pub fn set(&mut self, key: &str, value: Value, origin: Origin) {
         let path: Vec<_> = key.split('.').map(|part| part.trim().to_owned()).collect();

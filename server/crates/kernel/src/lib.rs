@@ -6,6 +6,7 @@
 
 mod config;
 mod error;
+mod keys;
 mod mount;
 mod order;
 mod plugin;
@@ -14,6 +15,7 @@ mod view;
 
 pub use config::{Config, Origin, Setting};
 pub use error::{Error, Result};
+pub use keys::{ANY_NAME, Key};
 pub use mount::Mount;
 pub use plugin::{NoConfig, Plugin, Spec};
 pub use scope::{Report, Scope, State};

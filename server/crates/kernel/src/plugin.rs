@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ pub struct Spec {
     pub needs: &'static [&'static str],
     pub(crate) wraps: Order,
     pub(crate) reloads: bool,
-    pub schema: fn() -> schemars::Schema,
+    pub(crate) schema: fn() -> schemars::Schema,
     /// The plugin's config with defaults filled in.
     pub(crate) effective: fn(&Config) -> Result<Value>,
     pub(crate) mount: Arc<MountFn>,
@@ -70,7 +70,12 @@ impl<P: Plugin> From<P> for Spec {
             needs: P::NEEDS,
             wraps: P::WRAPS,
             reloads: P::RELOADS,
-            schema: || schemars::schema_for!(P::Config),
+            schema: || {
+                let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
+                settings
+                    .into_generator()
+                    .into_root_schema_for::<P::Config>()
+            },
             effective: |config| {
                 let typed: P::Config = config.typed(P::ID)?;
                 Ok(serde_json::to_value(typed).unwrap_or_default())

@@ -273,7 +273,7 @@ impl Scope {
             .0
             .iter()
             .for_each(|plugin| plugin.add_to(&mut table));
-        let stale = std::mem::replace(&mut current.view, View(Arc::new(table)));
+        let stale = std::mem::replace(&mut current.view, View::new(table));
         drop((current, stale));
         self.children().iter().for_each(Scope::refresh);
     }

@@ -3,6 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::watch;
 
@@ -51,6 +52,7 @@ pub(crate) struct Table {
     entries: HashMap<TypeId, Vec<Entry>>,
     hidden: Vec<(TypeId, Hidden)>,
     leases: Vec<Lease>,
+    generation: u64,
 }
 
 impl Table {
@@ -103,6 +105,17 @@ pub struct Registered<'a, S: ?Sized> {
 pub struct View(pub(crate) Arc<Table>);
 
 impl View {
+    pub(crate) fn new(mut table: Table) -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(1);
+        table.generation = MADE.fetch_add(1, Relaxed);
+        Self(Arc::new(table))
+    }
+
+    /// Differs between two views of a scope if the tree has changed between them.
+    pub fn generation(&self) -> u64 {
+        self.0.generation
+    }
+
     /// The service behind a seam.
     pub fn get<S: Seam + ?Sized>(&self) -> Result<Arc<S>> {
         self.0.get()

@@ -20,6 +20,9 @@ pub struct Setup {
     pub default_preset: Option<String>,
     /// Takes the editor's buffers, for every tree.
     pub buffers: Arc<dyn Documents>,
+    pub config: Box<dyn crate::ConfigLanguage>,
+    /// Fires when a tree has looked at a changed config file.
+    pub config_changed: Arc<tokio::sync::Notify>,
     /// Builds the tree of a workspace root, or says what is wrong with its configuration.
     pub build: Box<Build>,
 }

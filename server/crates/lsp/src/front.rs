@@ -78,10 +78,14 @@ impl Front {
 
     pub async fn run(mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> Ending {
         let mut offered = Vec::new();
+        let config_changed = self.folders.setup.config_changed.clone();
         loop {
             let input = tokio::select! {
                 input = inputs.recv() => input.unwrap_or(Input::End),
                 () = self.sessions.forward() => continue,
+                () = config_changed.notified() => Input::Run(Box::new(|front| {
+                    Box::pin(async { front.check_config() })
+                })),
             };
             match input {
                 Input::Run(job) => job(&mut self).await,
@@ -107,6 +111,9 @@ impl Front {
         self.move_findings(path, event);
         self.attend(path, event);
         self.chat_document_changed(path, event);
+        if self.folders.setup.config.is_config(path) {
+            self.check_config();
+        }
     }
 
     /// Runs for each event but streamed text, ahead of whatever the client sends on hearing of it.

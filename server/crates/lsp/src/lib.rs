@@ -10,6 +10,7 @@ mod announced;
 mod approvals;
 mod buffers;
 mod chat;
+mod config_file;
 mod documents;
 mod findings;
 mod folders;
@@ -25,6 +26,7 @@ mod standard;
 mod transport;
 mod trust;
 
+pub use config_file::ConfigLanguage;
 pub use folders::Setup;
 // For the fuzz target.
 #[doc(hidden)]

@@ -41,6 +41,7 @@ impl LanguageServer for Standard {
                 "textDocumentSync": {"openClose": true, "change": 2, "save": true},
                 "codeActionProvider": true,
                 "hoverProvider": true,
+                "completionProvider": {},
                 "codeLensProvider": {},
                 "executeCommandProvider": {"commands": Vec::from_iter(COMMANDS.iter().map(|it| it.0).chain(COMMANDS_ASIDE.iter().map(|it| it.0)))},
                 "workspace": {"workspaceFolders": {"supported": true, "changeNotifications": true}},
@@ -102,8 +103,13 @@ impl LanguageServer for Standard {
         });
     }
 
+    async fn did_change_watched_files(&self, _: DidChangeWatchedFilesParams) {
+        self.0.tell(|front| front.reload_config());
+    }
+
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
         self.0.tell(move |front| {
+            front.reload_config();
             if let Some(document) = front.documents.by_uri(&params.text_document.uri) {
                 front.folders.setup.buffers.saved(&document.path);
                 front.document_changed(&document.path.clone(), &DocumentEvent::Saved);
@@ -134,7 +140,9 @@ impl LanguageServer for Standard {
         let at = params.text_document_position_params;
         let uri = at.text_document.uri.clone();
         self.0
-            .with_marks(uri, move |front| front.review_hover(&at))
+            .with_marks(uri, move |front| {
+                front.config_hover(&at).or_else(|| front.review_hover(&at))
+            })
             .await
     }
 
@@ -147,7 +155,12 @@ impl LanguageServer for Standard {
 
     async fn completion(&self, params: CompletionParams) -> Result<Option<CompletionResponse>> {
         let at = params.text_document_position_params;
-        finish(self.0.ask(move |front| front.complete(&at)).await?).await
+        finish(
+            self.0
+                .ask(move |front| front.complete_config(&at).or_else(|| front.complete(&at)))
+                .await?,
+        )
+        .await
     }
 
     async fn goto_definition(

@@ -19,10 +19,8 @@ pub const TRUST: &str = "belay.trust";
 
 impl Front {
     fn untrusted(&self) -> impl Iterator<Item = (Arc<dyn Trust>, Untrusted)> {
-        self.folders.iter().filter_map(|(_, tree)| {
-            let trust = service::<dyn Trust>(tree?).ok()?;
-            trust.untrusted().map(|offer| (trust, offer))
-        })
+        let gates = (self.folders.iter()).filter_map(|(_, tree)| service::<dyn Trust>(tree?).ok());
+        gates.flat_map(|trust| std::iter::repeat(trust.clone()).zip(trust.untrusted()))
     }
 
     /// Tells the client what differs from what it was `told`. Unless something does, it touches no file.

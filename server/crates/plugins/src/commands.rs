@@ -37,13 +37,19 @@ impl SlashCommand for New {
 
     fn choices(&self, session: &Session) -> Vec<Choice> {
         let (view, now) = (session.view(), session.state(|state| state.preset.clone()));
-        let names = view.all::<Preset>().map(|preset| preset.name);
-        let choice = |name: &str| Choice {
+        let presets = view
+            .all::<Preset>()
+            .map(|it| (it.name, it.value.description.as_str()));
+        let choice = |(name, detail): (&str, &str)| Choice {
             value: name.into(),
-            detail: "preset".into(),
+            detail: detail.into(),
             current: name == now.as_deref().unwrap_or(NO_PRESET),
         };
-        [NO_PRESET].into_iter().chain(names).map(choice).collect()
+        [(NO_PRESET, "No preset")]
+            .into_iter()
+            .chain(presets)
+            .map(choice)
+            .collect()
     }
 
     async fn run(&self, agent: &Arc<dyn Agent>, argument: &str) -> AgentResult<Outcome> {

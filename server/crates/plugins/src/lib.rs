@@ -64,7 +64,7 @@ mod workspace;
 mod wrapped_model;
 
 use belay_kernel::Spec;
-use belay_seams::Workspace;
+use belay_seams::{ForeignConfig, Workspace};
 
 // For the fuzz targets.
 #[doc(hidden)]
@@ -72,6 +72,9 @@ pub use {
     dialects::{Chat, Messages, Responses},
     model::http::decode as decode_stream,
 };
+
+/// Other programs' files in a workspace that the bundle's plugins take settings from.
+pub const FOREIGN_CONFIGS: &[ForeignConfig] = &[];
 
 /// The base bundle: what every profile starts from.
 pub fn bundle(workspace: Workspace) -> Vec<Spec> {

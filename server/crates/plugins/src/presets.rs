@@ -1,39 +1,128 @@
-//! The built-in preset `minimal`: four tools, for small models and small bills.
+//! Presets: a model, a prompt, tools and a mode, chosen together for one session. `minimal` is
+//! built in, with four tools, for small models and small bills.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use belay_kernel::{Mount, NoConfig, Plugin, Result};
-use belay_seams::{Preset, Tool};
+use belay_kernel::{Mount, NoConfig, Order, Plugin, Result};
+use belay_protocol::{Notice, RequestHeader};
+use belay_seams::*;
+use belay_session::NO_PRESET;
+use globset::{Glob, GlobMatcher};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::permissions::Mode;
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// What it is for, shown where a preset is chosen.
+    description: Option<String>,
+    /// The model that its sessions begin with, named as for `/model`.
+    model: Option<String>,
+    /// Added to the system prompt.
+    prompt: Option<String>,
+    /// The only tools to offer. `*` stands for any part of a name.
+    tools: Option<Vec<String>>,
+    /// The permission mode that its sessions begin in.
+    mode: Option<Mode>,
+}
 
 pub struct Presets;
 
 impl Plugin for Presets {
     const ID: &str = "presets";
-    type Config = NoConfig;
+    type Config = BTreeMap<String, Config>;
 
-    fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
-        let plugins = vec![OnlyTools(&["bash", "edit", "read", "write"]).into()];
-        cx.add(
-            "minimal",
-            Arc::new(Preset {
-                plugins,
-                ..Preset::default()
-            }),
-        );
+    fn mount(&self, cx: &mut Mount, mut presets: Self::Config) -> Result<()> {
+        let minimal = presets.entry("minimal".into()).or_default();
+        let tools = ["bash", "edit", "read", "write"];
+        (minimal.tools).get_or_insert_with(|| tools.map(String::from).into());
+        (minimal.description).get_or_insert_with(|| "Few tools and a short request".into());
+        for (name, config) in presets {
+            let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+            if name == NO_PRESET || !name.chars().all(plain) {
+                return Err(cx.fail(format!(
+                    "`{name}` cannot name a preset; use letters, digits, - and _, but not `{NO_PRESET}`"
+                )));
+            }
+            let preset =
+                preset(config).map_err(|e| cx.fail(format!("presets.{name}.tools: {e}")))?;
+            cx.add(&name, Arc::new(preset));
+        }
         Ok(())
     }
 }
 
-/// Hides all other tools from the scope that it mounts in.
-struct OnlyTools(&'static [&'static str]);
+fn preset(config: Config) -> Result<Preset, globset::Error> {
+    let matchers = |names: Vec<String>| -> Result<Arc<[GlobMatcher]>, _> {
+        let matcher = |name: &String| Glob::new(name).map(|glob| glob.compile_matcher());
+        names.iter().map(matcher).collect()
+    };
+    let (prompt, tools) = (config.prompt, config.tools.map(matchers).transpose()?);
+    let settings = [
+        (crate::model::MODEL_KEY, config.model),
+        (Mode::KEY, config.mode.map(|mode| mode.name().into())),
+    ];
+    let settings = settings.into_iter();
+    Ok(Preset {
+        description: config.description.unwrap_or_default(),
+        plugins: vec![InForce { prompt, tools }.into()],
+        settings: settings
+            .filter_map(|it| Some((it.0.into(), it.1?)))
+            .collect(),
+        ..Preset::default()
+    })
+}
 
-impl Plugin for OnlyTools {
-    const ID: &str = "only-tools";
+/// A preset's part in the session's scope.
+struct InForce {
+    prompt: Option<String>,
+    tools: Option<Arc<[GlobMatcher]>>,
+}
+
+impl Plugin for InForce {
+    const ID: &str = "preset";
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
-        let kept = self.0;
-        cx.hide::<dyn Tool>(move |name| !kept.contains(&name));
+        if let Some(prompt) = &self.prompt {
+            cx.add_at(
+                Self::ID,
+                Order::LATE,
+                Arc::new(PromptSection(prompt.clone())),
+            );
+        }
+        if let Some(kept) = self.tools.clone() {
+            let check = Arc::new(Unmatched(kept.clone(), AtomicBool::default()));
+            cx.on::<dyn OnRequest>(Order::EARLY, check);
+            cx.hide::<dyn Tool>(move |name| !kept.iter().any(|it| it.is_match(name)));
+        }
         Ok(())
+    }
+}
+
+/// Says once which of the names fit no tool, since a slip would otherwise pass unseen.
+struct Unmatched(Arc<[GlobMatcher]>, AtomicBool);
+
+#[async_trait]
+impl OnRequest for Unmatched {
+    async fn request(&self, step: &StepContext, header: &mut RequestHeader) -> Option<Reason> {
+        if self.1.swap(true, Relaxed) {
+            return None;
+        }
+        let unused = |name: &&GlobMatcher| !header.tools.iter().any(|it| name.is_match(&it.name));
+        for name in self.0.iter().filter(unused) {
+            step.session.stage(Notice {
+                plugin: Presets::ID.into(),
+                text: format!(
+                    "The preset names `{}`, but no such tool is on offer.",
+                    name.glob()
+                ),
+            });
+        }
+        None
     }
 }

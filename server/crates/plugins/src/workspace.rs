@@ -11,6 +11,7 @@ pub struct LocalWorkspace(pub Workspace);
 impl Plugin for LocalWorkspace {
     const ID: &str = "workspace";
     const PROVIDES: &[&str] = seams![Workspace, dyn Clock];
+    const RELOADS: bool = false;
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use belay_kernel::{Config, Spec, View};
 use belay_protocol::*;
 use belay_session::{Draft, State};
 
 use crate::{CancellationToken, Session, StepContext, StoreError};
 
-seam!(dyn Agents => "agents", dyn Loop => "loop", dyn Chore => "chore", Preset => "preset");
+seam!(dyn Agents => "agents", dyn Loop => "loop", dyn Chore => "chore");
 
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
@@ -128,23 +127,4 @@ pub trait Chore: Send + Sync {
     /// Must follow from the log, and be false once `run` has begun.
     fn due(&self, session: &Session) -> bool;
     async fn run(&self, cx: &StepContext) -> AgentResult<()>;
-}
-
-/// Plugins to mount in a session's own scope, registered under the preset's name.
-#[derive(Clone, Default)]
-pub struct Preset {
-    pub plugins: Vec<Spec>,
-    pub config: Config,
-}
-
-impl Preset {
-    pub fn named(view: &View, name: &str) -> AgentResult<Arc<Self>> {
-        view.named(name).ok_or_else(|| {
-            let known: Vec<_> = view.all::<Self>().map(|preset| preset.name).collect();
-            AgentError::Setup(format!(
-                "there is no preset `{name}`; choose from: {}",
-                known.join(", ")
-            ))
-        })
-    }
 }

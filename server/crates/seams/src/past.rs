@@ -76,9 +76,11 @@ impl Cut {
 
 impl Fork {
     /// Makes the new session, and opens neither it nor `from`.
-    pub fn of(self, view: &View, from: &SessionId) -> AgentResult<(SessionId, Cut)> {
+    pub fn of(mut self, view: &View, from: &SessionId) -> AgentResult<(SessionId, Cut)> {
         if let Some(name) = self.preset.as_deref().filter(|name| *name != NO_PRESET) {
-            Preset::named(view, name)?;
+            for (key, value) in Preset::named(view, name)?.settings.clone() {
+                self.settings.entry(key).or_insert(value);
+            }
         }
         let store = view.get::<dyn Store>()?;
         let cut = Cut::find(&*store, from, self.at)?;

@@ -39,7 +39,7 @@ impl Loop for AgentLoop {
         while !cancel.is_cancelled() {
             let cx = StepContext {
                 session: session.clone(),
-                view: session.view(),
+                view: session.renew().await?,
                 cancel: cancel.clone(),
             };
             let header = assemble(&cx).await?;

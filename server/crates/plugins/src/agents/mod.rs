@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, Scope, seams};
-use belay_protocol::{SessionId, SessionStart};
+use belay_protocol::{SessionId, SessionSet, SessionStart};
 use belay_seams::*;
 use parking_lot::Mutex;
 
@@ -18,6 +18,7 @@ impl Plugin for AgentsPlugin {
     const ID: &str = "agents";
     const PROVIDES: &[&str] = seams![dyn Agents];
     const NEEDS: &[&str] = seams![Workspace, dyn Store, dyn Clock];
+    const RELOADS: bool = false;
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
@@ -46,16 +47,23 @@ struct Open {
 #[async_trait]
 impl Agents for Open {
     async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>> {
+        reload(&self.scope.view()).await;
+        let named = |name: &str| Preset::named(&self.scope.view(), name);
+        let chosen = preset.as_deref().map(named).transpose()?;
         let scope = self.scope.child();
-        mount_preset(&scope, preset.as_deref()).await?;
         let (id, writer) = self.store.create()?;
         let session = Session::load(id, scope, self.store.clone(), writer, self.clock.clone())?;
         let workspace = self.workspace.root.to_string_lossy().into_owned();
-        session.append(SessionStart {
+        session.stage(SessionStart {
             workspace,
             version: env!("CARGO_PKG_VERSION").into(),
             preset,
-        })?;
+        });
+        for (key, value) in chosen.iter().flat_map(|it| it.settings.clone()) {
+            session.stage(SessionSet { key, value });
+        }
+        session.mount_plugins()?;
+        session.commit()?;
         Ok(self.keep(Arc::new(session)))
     }
 
@@ -82,11 +90,7 @@ impl Agents for Open {
                 .await
                 .map_err(|e| StoreError::Failed(e.to_string()))??,
         );
-        mount_preset(
-            session.scope(),
-            session.state(|state| state.preset.clone()).as_deref(),
-        )
-        .await?;
+        session.mount_plugins()?;
         driver::recover(&session, None).await?;
         Ok(self.keep(session))
     }
@@ -121,13 +125,4 @@ impl Open {
             .insert(agent.session().id().clone(), agent.clone());
         agent
     }
-}
-
-async fn mount_preset(scope: &Scope, name: Option<&str>) -> AgentResult<()> {
-    let Some(name) = name else { return Ok(()) };
-    let preset = Preset::named(&scope.view(), name)?;
-    scope
-        .apply(preset.plugins.clone(), preset.config.clone())?
-        .await;
-    Ok(())
 }

@@ -24,6 +24,7 @@ pub struct DiagnosticsPlugin;
 impl Plugin for DiagnosticsPlugin {
     const ID: &str = "diagnostics";
     const PROVIDES: &[&str] = seams![dyn Diagnostics];
+    const RELOADS: bool = false;
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::provider_error::CHECK_KEY;
+pub use command::KEY as MODEL_KEY;
 use directory::Directory;
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -15,7 +15,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use command::parse as parse_command;
-use mode::{Mode, ModeCommand};
+pub use mode::Mode;
+use mode::ModeCommand;
 use policy::Policy;
 use stored::{SessionRules, StoredRules};
 

@@ -7,8 +7,6 @@ use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const KEY: &str = "permissions.mode";
-
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
@@ -32,10 +30,16 @@ const MODES: [(Mode, &str, &str); 4] = [
 ];
 
 impl Mode {
+    pub const KEY: &str = "permissions.mode";
+
+    pub fn name(self) -> &'static str {
+        MODES[self as usize].1
+    }
+
     /// A logged mode that this version does not know counts as the strictest.
     pub fn of(session: &Session, default: Self) -> Self {
         let named = |name: &String| Self::named(name).unwrap_or(Self::ReadOnly);
-        session.state(|state| state.settings.get(KEY).map_or(default, named))
+        session.state(|state| state.settings.get(Self::KEY).map_or(default, named))
     }
 
     /// The mode that is enforced, which is not the chosen one while a plan is being made.
@@ -76,7 +80,7 @@ impl SlashCommand for ModeCommand {
         let session = agent.session();
         if Mode::named(argument).is_some() {
             session.stage(SessionSet {
-                key: KEY.into(),
+                key: Mode::KEY.into(),
                 value: argument.into(),
             });
         } else if !argument.is_empty() {

@@ -9,13 +9,14 @@ mod offer;
 mod player;
 mod record;
 mod score;
+mod tree;
 mod world;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belay_kernel::{Config, Origin as Layer, Scope, Spec};
+use belay_kernel::Spec;
 use belay_protocol::*;
 use belay_seams::*;
 use serde::Serialize;
@@ -26,6 +27,7 @@ pub use compare::Divergence;
 use player::Player;
 pub use record::Recorder;
 use record::{Origin, Record, Setup};
+use tree::Tree;
 
 /// Plugins that look at the machine or the editor. What they logged is input to a replay, and their
 /// hooks do not run in it.
@@ -41,6 +43,7 @@ fn faces_world(plugin: &str) -> bool {
         "jobs",
         "lsp",
         "model",
+        "reload",
         "review",
         "sandbox",
         "scripted",
@@ -105,9 +108,10 @@ pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replay
         if start == stored.len() || player.now.lock().divergence.is_some() {
             break;
         }
-        let mut same = true;
+        let (mut same, mut stepped, mut reloaded) = (true, false, None);
         for body in player.score.turn(start) {
             match Record::of(body) {
+                Some(Record::Setup(new)) if stepped => reloaded = Some(new),
                 Some(Record::Setup(new)) => (setup, same) = (new, false),
                 Some(Record::Origin(new)) => (origin, same) = (new, false),
                 Some(model @ Record::Model(..)) => player.now.lock().learn(model),
@@ -115,7 +119,7 @@ pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replay
                     let why = "it ran without the plugin `recorder`, so it cannot be replayed";
                     return Err(AgentError::Invalid(why.into()));
                 }
-                _ => {}
+                _ => stepped |= matches!(body, Body::StepStart(_)),
             }
         }
         let tree = match open.take() {
@@ -147,6 +151,7 @@ pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replay
             () = watch(&player), if what_if.model.is_none() && what_if.tools.is_none() => {}
         }
         open = Some(tree);
+        setup = reloaded.unwrap_or(setup);
     }
     if let Some(tree) = open {
         tree.close().await;
@@ -188,77 +193,4 @@ fn changed_versions(setup: &Setup, workspace: Workspace) -> Vec<String> {
         .iter()
         .filter_map(changed)
         .collect()
-}
-
-/// The real bundle, and inside it the scope in which the world is the recorded one.
-struct Tree {
-    scopes: [Scope; 2],
-    agent: Arc<dyn Agent>,
-}
-
-impl Tree {
-    async fn mount(
-        player: &Arc<Player>,
-        setup: &Setup,
-        what_if: &WhatIf,
-        store: MemoryStore,
-        id: &SessionId,
-    ) -> AgentResult<Self> {
-        let machine = world::RecordedMachine(player.clone(), setup.clone());
-        let (agents, mut plugins): (Vec<_>, Vec<_>) = (crate::bundle(machine.workspace())
-            .into_iter())
-        .filter(|it| !["workspace", "store", "model", "credentials"].contains(&it.id))
-        .partition(|it| it.id == "agents");
-        plugins.extend(what_if.plugins.iter().cloned());
-        let mut config = Config::default();
-        for (key, value) in &setup.settings {
-            let (plugin, name) = key.split_once('.').unwrap_or_default();
-            if plugins.iter().any(|it| it.id == plugin)
-                && (!faces_world(plugin) || name == "enabled")
-            {
-                let (layer, place) = ("the recorded settings", None);
-                config.set(key, value.clone(), Layer { layer, place });
-            }
-        }
-        for assignment in &what_if.set {
-            config.assign("--set", assignment)?;
-        }
-        // When each call ended is part of the recording, so no pool may hold one back.
-        config.assign("replay", "tools.parallel=65535")?;
-        let model = model::RecordedModel {
-            player: player.clone(),
-            live: what_if.model.clone(),
-            fallback: setup
-                .settings
-                .get("fallback.model")
-                .and_then(|it| Some(it.as_str()?.into())),
-        };
-        plugins.extend([machine.into(), store.into(), model.into()]);
-        let outer = Scope::default();
-        outer.apply(plugins, config)?.await;
-        let world = world::RecordedWorld {
-            player: player.clone(),
-            outer: outer.view(),
-            live: what_if.tools.clone(),
-        };
-        let inner = outer.child();
-        inner
-            .apply([agents, vec![world.into()]].concat(), Config::default())?
-            .await;
-        let agent = inner.view().get::<dyn Agents>()?.open(id).await?;
-        agent.session().play(player.clone());
-        let scopes = [inner, outer];
-        Ok(Self { scopes, agent })
-    }
-
-    async fn close(self) {
-        if let Ok(agents) = self.scopes[0].view().get::<dyn Agents>() {
-            agents.shutdown().await;
-        }
-        drop(self.agent);
-        for scope in self.scopes {
-            // Nothing in a replay has an effect to wait for.
-            drop(scope.apply(Vec::new(), Config::default()));
-        }
-    }
 }

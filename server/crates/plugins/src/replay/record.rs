@@ -180,6 +180,7 @@ impl Fold for Logged {
 #[derive(Default)]
 struct Seen {
     setup_turn: AtomicU64,
+    generation: AtomicU64,
     links_turn: AtomicU64,
     call: AtomicU64,
     route: Mutex<Option<Route>>,
@@ -250,8 +251,12 @@ fn note_model(step: &StepContext, model: &dyn Model, route: &Route) {
 impl PreStep for Hooks {
     async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
         let session = &step.session;
-        if is_new_turn(session, &session.local::<Seen>().setup_turn) {
+        let (seen, generation) = (session.local::<Seen>(), step.view.generation());
+        let reloaded = seen.generation.swap(generation, Relaxed) != generation;
+        if reloaded {
             Record::Setup(self.setup()).log_if_new(session);
+        }
+        if is_new_turn(session, &seen.setup_turn) || reloaded {
             let origin = Origin {
                 session: session.id().to_string(),
                 held: session.fold(|it: &Logged| it.held).unwrap_or(0),

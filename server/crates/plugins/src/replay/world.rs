@@ -89,6 +89,7 @@ impl Host for RecordedMachine {
 pub struct RecordedWorld {
     pub player: Arc<Player>,
     pub outer: View,
+    pub reload: Arc<dyn Reload>,
     pub live: Option<Arc<dyn LiveTools>>,
 }
 
@@ -117,6 +118,7 @@ impl Plugin for RecordedWorld {
         super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
         cx.on::<dyn OnRequest>(Order(i32::MAX), self.player.clone());
         cx.on::<dyn PostExecute>(Order(i32::MAX), self.player.clone());
+        cx.provide(self.reload.clone());
         cx.provide::<dyn Rules>(self.player.clone());
         if self.outer.get::<dyn Approver>().is_ok() {
             cx.provide::<dyn Approver>(self.player.clone());

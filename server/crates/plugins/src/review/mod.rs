@@ -33,6 +33,7 @@ impl Plugin for ReviewPlugin {
     const ID: &str = "review";
     const PROVIDES: &[&str] = seams![dyn Review, dyn Rewind];
     const NEEDS: &[&str] = seams![Workspace, dyn Store];
+    const RELOADS: bool = false;
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {

@@ -30,6 +30,7 @@ impl Plugin for SqliteStore {
     const ID: &str = "store";
     const PROVIDES: &[&str] = seams![dyn Store];
     const NEEDS: &[&str] = seams![Workspace, dyn Clock];
+    const RELOADS: bool = false;
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {

@@ -1,0 +1,73 @@
+//! The layers of config: the user's file, the workspace's trusted ones, the environment and `--set`.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use anyhow::Result;
+use belay_kernel::{Config, Origin};
+use belay_seams::Workspace;
+
+use crate::args::Options;
+use crate::exit::usage;
+use crate::trust::Found;
+
+const VARIABLES: [(&str, &str); 4] = [
+    ("BELAY_BASE_URL", "model.base_url"),
+    ("BELAY_MODEL", "model.name"),
+    ("BELAY_API_KEY", "model.api_key"),
+    ("BELAY_API", "model.api"),
+];
+
+/// The text of a config file.
+pub fn text_of<'a>(file: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
+    // `decode` follows a byte order mark, such as that of PowerShell's UTF-16.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed || text.contains('\0') {
+        let file = file.display();
+        return Err(usage(format!("{file} is not UTF-8; save it as UTF-8")));
+    }
+    Ok(text)
+}
+
+pub fn user_file(workspace: &Workspace) -> PathBuf {
+    workspace.config_dir.join("config.toml")
+}
+
+pub fn layers(workspace: &Workspace, found: &Found, options: &Options) -> Result<Config> {
+    let mut config = Config::default();
+    let user_file = &user_file(workspace);
+    match fs::read(user_file) {
+        Ok(bytes) => config.merge_toml("user", user_file, &text_of(user_file, &bytes)?)?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => {
+            let file = user_file.display();
+            return Err(usage(format!("cannot read {file}: {error}")));
+        }
+    }
+    for content in &found.trusted {
+        content.merge_into(&mut config)?;
+    }
+    add_environment(&mut config)?;
+    for assignment in &options.set {
+        config.assign("--set", assignment)?;
+    }
+    Ok(config)
+}
+
+pub fn add_environment(config: &mut Config) -> Result<()> {
+    for (variable, key) in VARIABLES {
+        let value = env::var_os(variable).unwrap_or_default().into_string();
+        let value = value.map_err(|_| usage(format!("{variable} is not UTF-8")))?;
+        // An env file with CRLF line ends leaves a carriage return on each value.
+        let value = value.trim();
+        if !value.is_empty() {
+            let origin = Origin {
+                layer: "environment",
+                place: Some(variable.into()),
+            };
+            config.set(key, value.into(), origin);
+        }
+    }
+    Ok(())
+}
