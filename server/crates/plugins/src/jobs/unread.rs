@@ -90,9 +90,10 @@ impl Unread {
 #[test]
 fn redraws_and_patterns_do_not_depend_on_how_output_is_split() {
     let output = "one\r\n10%\r55%\r100%\r\r\n\nready\r\n> ";
+    let ready = Regex::new("ready").ok();
     for size in 1..output.len() {
         let mut unread = Unread::new(PathBuf::new());
-        unread.seek(Regex::new("ready").ok(), true);
+        unread.seek(ready.clone(), true);
         for piece in output.as_bytes().chunks(size) {
             unread.push(str::from_utf8(piece).unwrap());
         }
