@@ -140,7 +140,7 @@ end
 ---@param argument string
 local function slash(name, argument)
   chat.open()
-  session.with(function()
+  local function run()
     if not session.command(name) then
       messages.warn(("There is no :Belay %s. To ask the agent, use :Belay send TEXT."):format(name))
     elseif argument == "" then
@@ -148,6 +148,13 @@ local function slash(name, argument)
     else
       session.send("agent/followUp", ("/%s %s"):format(name, argument))
     end
+  end
+  session.with(function()
+    if session.command(name) then
+      return run()
+    end
+    -- The list may not have come yet, or a skill may be newer than it.
+    session.list_commands(run)
   end)
 end
 

@@ -2,20 +2,6 @@
 
 use belay_seams::*;
 
-/// Nothing may wait for a person: not a pager, an editor or a password prompt.
-const UNATTENDED: [(&str, &str); 11] = [
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("MANPAGER", "cat"),
-    ("EDITOR", "false"),
-    ("VISUAL", "false"),
-    ("GIT_EDITOR", "false"),
-    ("GIT_SEQUENCE_EDITOR", "false"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("GIT_ASKPASS", ""),
-    ("SSH_ASKPASS_REQUIRE", "never"),
-    ("TERM", "dumb"),
-];
 /// Linux takes no longer argument.
 pub const MAX_COMMAND: usize = (128 << 10) - 1;
 
@@ -64,13 +50,10 @@ impl Launch {
             confined => confined,
         };
         let program = Program {
-            argv: vec!["bash".into(), "-c".into(), "--".into(), self.command],
-            cwd: cx.get::<Workspace>()?.root.clone(),
-            env: UNATTENDED
-                .map(|(name, value)| (name.into(), value.into()))
-                .into(),
-            merge_stderr: true,
-            ..options
+            stdin: options.stdin,
+            terminal: options.terminal,
+            witness: options.witness,
+            ..Program::shell(self.command, cx.get::<Workspace>()?.root.clone())
         };
         let subprocess = cx.get::<dyn Subprocess>()?;
         let spawned = subprocess.spawn(&cx.session, program, isolation.clone());

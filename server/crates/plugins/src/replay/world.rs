@@ -115,6 +115,10 @@ impl Plugin for RecordedWorld {
             };
             cx.add::<dyn Tool>(tool.name, Arc::new(recorded));
         }
+        for chore in self.outer.all::<dyn Chore>() {
+            let held = RecordedChore(chore.value.clone(), self.player.clone());
+            cx.add::<dyn Chore>(chore.name, Arc::new(held));
+        }
         super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
         cx.on::<dyn OnRequest>(Order(i32::MAX), self.player.clone());
         cx.on::<dyn PostExecute>(Order(i32::MAX), self.player.clone());
@@ -127,6 +131,21 @@ impl Plugin for RecordedWorld {
             cx.provide::<dyn Sandbox>(Arc::new(RecordedSandbox(self.player.clone())));
         }
         Ok(())
+    }
+}
+
+/// A chore that was asked for just after a turn had chosen the loop must not take that turn.
+struct RecordedChore(Arc<dyn Chore>, Arc<Player>);
+
+#[async_trait]
+impl Chore for RecordedChore {
+    fn due(&self, session: &Session) -> bool {
+        let next = self.1.score.body(self.1.expected());
+        !matches!(next, Some(Body::StepStart(_))) && self.0.due(session)
+    }
+
+    async fn run(&self, cx: &StepContext) -> AgentResult<()> {
+        self.0.run(cx).await
     }
 }
 
