@@ -9,10 +9,11 @@ import random
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
-from model import Json, Request, Text
+from model import Call, Json, Request, Text
 from processes import processes
 from trial import DONE, WORDS, Failed, Trial
 
@@ -148,6 +149,18 @@ def stream(trial: Trial) -> Json:
     return {**run.costs(), **after, "session_kb": trial.session_kb()}
 
 
+def paced(trial: Trial, steps: int = 5) -> Json:
+    """A turn at a quick real model's pace. All that is not the model's time is the agent's."""
+    trial.model.rate, words = 100, random.Random(0).choices(WORDS, k=200)
+    deltas = [{"content": f" {word}"} for word in words]
+    calls = [replace(it, deltas=deltas) for it in trial.reads(steps) if isinstance(it, Call)]
+    run = trial.run(trial.agent.start("Read the files."), [*calls, DONE])
+    sent = trial.model.sent
+    own_s = sum(b.arrived - done for done, b in zip(sent, run.requests[1:], strict=False))
+    turn_s = run.requests[-1].arrived - run.requests[0].arrived
+    return {"added_percent": own_s / turn_s * 100, "cpu_percent": run.cpu_ms / run.wall_ms * 100}
+
+
 def crash_tool(trial: Trial, delay_s: float = 0) -> Json:
     """SIGKILL while a command with a side effect runs, then resume."""
     counter = trial.work / "counter"
@@ -220,6 +233,7 @@ WORKLOADS: dict[str, Callable[[Trial], Json]] = {
     "shell": shell,
     "flood": flood,
     "stream": stream,
+    "paced": paced,
     "crash_tool": crash_tool,
     "crash_tool_late": lambda trial: crash_tool(trial, 1),
     "crash_stream": crash_stream,
