@@ -23,15 +23,19 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn grammar() -> clap::Command {
+        let command = Self::command();
+        let set = command.get_arguments().find(|arg| arg.get_id() == "set");
+        let set = set.expect("`Options` has a field `set`").clone();
+        with_arg_below(command, &set)
+    }
+
     /// Parses the process's arguments, or exits with a usage error.
     ///
     /// Of a global option given on both sides of a subcommand, clap keeps only the later values,
     /// which would drop a setting in silence. So each level has its own `--set`, and they are joined.
     pub fn read() -> Self {
-        let command = Self::command();
-        let set = command.get_arguments().find(|arg| arg.get_id() == "set");
-        let set = set.expect("`Options` has a field `set`").clone();
-        let matches = with_arg_below(command, &set).get_matches();
+        let matches = Self::grammar().get_matches();
         let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
         let sets = levels.filter_map(|level| level.get_many("set"));
@@ -162,6 +166,10 @@ pub enum Command {
         #[arg(long)]
         online: bool,
     },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
     /// Print the plugin tree, who provides each service, and where each value came from
     Config {
         /// Print one JSON object

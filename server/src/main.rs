@@ -9,6 +9,7 @@ mod exit;
 mod export;
 mod inspect;
 mod layers;
+mod manual;
 mod models;
 mod page;
 mod profile;
@@ -113,6 +114,8 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Rules { remove } => with_tree(options, headless, async |scope| {
             rules::rules(&scope.view(), remove.as_deref())
         }),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::pages(&folder),
         Command::Trust { revoke: true } => trust::revoke(&workspace()?),
         Command::Trust { revoke: false } => block_on(trust::trust(workspace()?, options)),
         Command::Doctor { json, online } => {

@@ -32,6 +32,7 @@ mod planning;
 mod protocol;
 mod providers;
 mod real_model;
+mod release;
 mod reload;
 mod replay;
 mod revert;
