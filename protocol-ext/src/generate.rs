@@ -129,6 +129,10 @@ fn generated_files_are_fresh() {
     for (name, text) in [
         ("protocol.ts", typescript),
         ("schema.json", generator.schema()),
+        (
+            "plugin.schema.json",
+            format!("{:#}\n", crate::plugin::schema()),
+        ),
     ] {
         let path = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("generated")

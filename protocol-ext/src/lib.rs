@@ -14,6 +14,7 @@ mod generate;
 mod inbox;
 mod methods;
 mod model;
+pub mod plugin;
 mod review;
 mod side;
 mod tool;

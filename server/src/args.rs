@@ -141,6 +141,11 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Write, install, list, remove, enable and disable plugins
+    Plugin {
+        #[command(subcommand)]
+        action: crate::plugin::Action,
+    },
     /// Set an editor up for belay: shows the change, then asks
     Setup(Setup),
     /// Run commands for belay, which starts this itself

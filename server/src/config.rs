@@ -5,19 +5,24 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use belay_kernel::{Report, Scope, Setting, State};
-use belay_seams::{Preset, Tool, Workspace};
+use belay_seams::{Preset, SessionPlugins, Tool, ToolSource, Workspace};
 use serde_json::json;
 
 use crate::exit::usage;
 use crate::render::{Screen, style, text};
 
 pub fn show(scope: &Scope, preset: Option<&str>, json: bool) -> Result<ExitCode> {
-    let session = scope.child();
+    let (session, view) = (scope.child(), scope.view());
+    let sources = view.all::<dyn SessionPlugins>();
+    let mut own = Vec::from_iter(sources.flat_map(|it| it.value.for_new_session()));
+    let mut config = belay_kernel::Config::default();
     if let Some(name) = preset {
         let preset = scope.view().named::<Preset>(name);
         let preset = preset.ok_or_else(|| usage(format!("there is no preset `{name}`")))?;
-        drop(session.apply(preset.plugins.clone(), preset.config.clone())?);
+        own.extend(preset.plugins.clone());
+        config = preset.config.clone();
     }
+    drop(session.apply(own, config)?);
     let mut plugins = scope.report()?;
     plugins.extend(session.report()?);
     let settings = plugins.iter_mut().flat_map(|plugin| &mut plugin.config);
@@ -30,7 +35,13 @@ pub fn show(scope: &Scope, preset: Option<&str>, json: bool) -> Result<ExitCode>
         }
     }
     let view = session.view();
-    let tools: BTreeMap<_, _> = view.all::<dyn Tool>().map(|t| (t.name, t.plugin)).collect();
+    let mut tools: BTreeMap<_, _> = view.all::<dyn Tool>().map(|t| (t.name, t.plugin)).collect();
+    for source in view.all::<dyn ToolSource>() {
+        let names = source.value.declared().into_iter();
+        for name in names.filter(|name| !view.hides::<dyn Tool>(name)) {
+            tools.entry(name).or_insert(source.plugin);
+        }
+    }
     let workspace = view.get::<Workspace>()?;
     let folders = [
         ("workspace", workspace.root.clone()),

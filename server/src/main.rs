@@ -12,6 +12,7 @@ mod layers;
 mod manual;
 mod models;
 mod page;
+mod plugin;
 mod profile;
 mod reference;
 mod reload;
@@ -116,6 +117,7 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         }),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::pages(&folder),
+        Command::Plugin { action } => plugin::plugin(action, &workspace()?),
         Command::Trust { revoke: true } => trust::revoke(&workspace()?),
         Command::Trust { revoke: false } => block_on(trust::trust(workspace()?, options)),
         Command::Doctor { json, online } => {

@@ -17,6 +17,7 @@ mod forks;
 mod hazards;
 mod history;
 mod hooks;
+mod installed;
 mod instructions;
 mod invariants;
 mod jobs;

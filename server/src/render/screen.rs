@@ -64,6 +64,18 @@ impl Screen {
         self.terminal
     }
 
+    /// Without a terminal the answer is no.
+    pub fn agreed(&mut self, question: &str) -> io::Result<bool> {
+        if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+            return Ok(false);
+        }
+        self.prompt(&[(style::BOLD, &format!("{question} [y/N] "))]);
+        self.flush();
+        let mut reply = String::new();
+        io::stdin().read_line(&mut reply)?;
+        Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+
     pub fn is_closed(&self) -> bool {
         self.failure.is_some()
     }

@@ -5,7 +5,6 @@ mod helix;
 mod neovim;
 mod toml_file;
 
-use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -127,7 +126,7 @@ pub async fn setup(setup: Setup) -> Result<ExitCode> {
     }
     if plan.changes.is_empty() {
         screen.line(&[(style::PLAIN, "Nothing to change.")]);
-    } else if setup.yes || agreed(&mut screen)? {
+    } else if setup.yes || screen.agreed("Make these changes?")? {
         plan.write().await?;
         screen.line(&[(style::GOOD, "Done.")]);
     } else {
@@ -141,17 +140,6 @@ pub async fn setup(setup: Setup) -> Result<ExitCode> {
         screen.line(&[(style::PLAIN, line)]);
     }
     screen.finish()
-}
-
-fn agreed(screen: &mut Screen) -> Result<bool> {
-    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return Ok(false);
-    }
-    screen.prompt(&[(style::BOLD, "Make these changes? [y/N] ")]);
-    screen.flush();
-    let mut reply = String::new();
-    io::stdin().read_line(&mut reply)?;
-    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// An XDG folder, which terminal editors use on macOS too.

@@ -1,7 +1,9 @@
 //! What a plugin declares.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -52,6 +54,28 @@ pub struct Spec {
     /// The plugin's config with defaults filled in.
     pub(crate) effective: fn(&Config) -> Result<Value>,
     pub(crate) mount: Arc<MountFn>,
+}
+
+impl Spec {
+    /// Gives a plugin that has no config an id and a version that are known only at run time.
+    pub fn called(self, id: &str, version: &str) -> Self {
+        /// Each distinct text is kept for good, and there are only as many as the user installs.
+        static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut kept = KEPT.lock();
+        let [id, version] = [id, version].map(|text| {
+            let text = kept
+                .get(text)
+                .copied()
+                .unwrap_or_else(|| text.to_owned().leak());
+            kept.insert(text);
+            text
+        });
+        Self {
+            id,
+            version,
+            ..self
+        }
+    }
 }
 
 /// Specs are equal if they are copies of one value.

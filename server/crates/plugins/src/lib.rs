@@ -5,6 +5,7 @@ pub mod documents;
 pub mod export;
 pub mod file_tools;
 pub mod goals;
+pub mod installed;
 pub mod local_fs;
 pub mod memory_store;
 pub mod permissions;
@@ -89,6 +90,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         skills::SkillFolders.into(),
         web::Web.into(),
         presets::Presets.into(),
+        installed::Installed.into(),
         commands::Commands.into(),
         forks::Forks.into(),
         archiver::Archiver.into(),

@@ -11,6 +11,8 @@ use crate::{AgentError, AgentResult, Session, Store};
 
 seam!(dyn Model => "model", dyn Dialect => "dialect", PromptSection => "prompt-section", Fact => "fact");
 
+seam!(dyn ModelSource => "model-source", dyn ModelAdapter => "model-adapter");
+
 /// A part of the system prompt. It must not change during a session: what does travels as a message.
 pub struct PromptSection(pub String);
 
@@ -139,6 +141,20 @@ pub trait Model: Send + Sync {
         self.route(state).err().map(|error| error.to_string())
     }
     /// Makes one attempt. Dropping the future cancels it.
+    async fn send(&self, request: Request<'_>, deltas: Deltas<'_>) -> Result<Answer, ModelError>;
+}
+
+/// Begins the provider of each model that a [`ModelAdapter`] serves.
+pub const ADAPTER_PREFIX: &str = "plugin:";
+
+/// Models that no HTTP server has. The user names one as `PROVIDER/MODEL`.
+pub trait ModelSource: Send + Sync {
+    fn models(&self) -> Vec<(Route, ModelInfo)>;
+}
+
+/// Answers for such models. Registered under their provider, and looked up in the session's scope.
+#[async_trait]
+pub trait ModelAdapter: Send + Sync {
     async fn send(&self, request: Request<'_>, deltas: Deltas<'_>) -> Result<Answer, ModelError>;
 }
 

@@ -17,6 +17,10 @@ pub trait ToolSource: Send + Sync {
     /// Asked before each step, and for each call that names no fixed tool. It bounds its own wait.
     /// A fixed tool keeps its name, and so does an earlier source's.
     async fn tools(&self, step: &StepContext) -> Vec<Arc<dyn Tool>>;
+    /// The names that it knows without asking anyone, for `belay config`.
+    fn declared(&self) -> Vec<&str> {
+        Vec::new()
+    }
 }
 
 /// Registered under the name of a fixed tool, which is then offered only while the gate is open.

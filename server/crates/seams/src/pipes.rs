@@ -49,6 +49,15 @@ impl Pipes {
 }
 
 impl LastWords {
+    /// Keeps the end of standard error. It cuts between words, since the rest of a key could no longer be masked.
+    pub fn keep_tail(tail: &mut Vec<u8>, more: &[u8]) {
+        tail.extend(more);
+        if let Some(excess @ 1..) = tail.len().checked_sub(STDERR_TAIL) {
+            let word = tail[excess..].iter().position(u8::is_ascii_whitespace);
+            tail.drain(..word.map_or(tail.len(), |rest| excess + rest));
+        }
+    }
+
     /// For an error message: `exit 1: no such option`, say. It is complete once `stdout` has ended,
     /// and empty while the program runs and has said nothing. Keys in it are not masked.
     pub fn text(&self) -> String {
@@ -88,20 +97,11 @@ async fn pump(
             }
             event = process.next(), if unread.is_none() => match event {
                 Ok(ProcessEvent::Stdout(bytes)) => unread = Some(bytes),
-                Ok(ProcessEvent::Stderr(bytes)) => heard.send_modify(|it| keep_tail(&mut it.stderr, &bytes)),
+                Ok(ProcessEvent::Stderr(bytes)) => heard.send_modify(|it| LastWords::keep_tail(&mut it.stderr, &bytes)),
                 Ok(ProcessEvent::Exited(exit)) => break exit.to_string(),
                 Err(error) => break error.to_string(),
             },
         }
     };
     heard.send_modify(|heard| heard.end = Some(end));
-}
-
-/// Cuts between words, since the rest of a key could no longer be masked.
-fn keep_tail(tail: &mut Vec<u8>, more: &[u8]) {
-    tail.extend(more);
-    if let Some(excess @ 1..) = tail.len().checked_sub(STDERR_TAIL) {
-        let word = tail[excess..].iter().position(u8::is_ascii_whitespace);
-        tail.drain(..word.map_or(tail.len(), |rest| excess + rest));
-    }
 }

@@ -36,6 +36,10 @@ impl Preset {
 /// of the same spec again.
 pub trait SessionPlugins: Send + Sync {
     fn plugins(&self, session: &Session) -> Vec<Spec>;
+    /// What a session would get that began now, for `belay config`.
+    fn for_new_session(&self) -> Vec<Spec> {
+        Vec::new()
+    }
 }
 
 #[derive(Default)]

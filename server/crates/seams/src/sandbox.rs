@@ -20,6 +20,26 @@ pub struct Confinement {
     pub secret: Vec<PathBuf>,
     /// Can be read, although inside a secret folder. One that is a link counts for nothing.
     pub readable: Vec<PathBuf>,
+    pub cell: Option<Cell>,
+}
+
+/// Turns a confinement around, for a program that is not the user's: it reads only `visible` and what
+/// is writable, and inherits no environment variable. A secret path then counts only inside those.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cell {
+    pub visible: Vec<PathBuf>,
+    /// It shares the machine's network.
+    pub network: bool,
+    pub limits: Limits,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The heap and stacks of each process.
+    pub memory: u64,
+    /// Each file that is written.
+    pub file: u64,
 }
 
 /// The policy's side: what a session's commands are held to now.
@@ -29,6 +49,8 @@ pub trait Confiner: Send + Sync {
     /// As [`Self::confinement`], for a program that starts with no question to the user. Where they
     /// would be asked because the sandbox cannot protect `.git`, it may write nowhere.
     fn unasked(&self, session: &Session) -> Option<Confinement>;
+    /// Whether the sandbox cannot protect `.git`, and the user has not accepted that.
+    fn exposes_git(&self, session: &Session) -> bool;
     /// The links that it followed to find those places, and where they led.
     fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf>;
 }
@@ -74,14 +96,17 @@ pub struct Enclosure {
     /// Empty folders that stand in for these paths while they do not exist.
     pub placeholders: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
+    /// `env` is all of the environment.
+    pub clear_env: bool,
     /// What the worker gives up itself before it runs anything.
     pub restriction: Restriction,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Restriction {
-    /// The command provides a network of its own, so Internet sockets are harmless.
-    pub own_network: bool,
+    /// Internet sockets are allowed: the sandbox has a network of its own, or was given the machine's.
+    pub network: bool,
+    pub limits: Option<Limits>,
     /// The only trees that can be opened. `None` leaves files to the command.
     pub files: Option<FileRules>,
 }
@@ -89,7 +114,9 @@ pub struct Restriction {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FileRules {
     pub writable: Vec<PathBuf>,
-    /// Everything else is readable.
+    /// The readable trees. `None` is the whole machine.
+    pub visible: Option<Vec<PathBuf>>,
+    /// Closed, although inside those.
     pub unreadable: Vec<PathBuf>,
     /// Readable, although inside an unreadable folder.
     pub exceptions: Vec<PathBuf>,

@@ -17,6 +17,9 @@ impl Checkup for Endpoint {
 impl Endpoint {
     async fn finding(&self, view: &View, online: bool) -> AgentResult<Finding> {
         let route = self.route(&State::default())?;
+        if super::adapted::is_adapted(&route.provider) {
+            return Ok(Health::Ok.because(format!("{} from {}", route.model, route.provider)));
+        }
         let server = self.directory.server(&route.provider)?;
         let (dialect, key) = (dialect(view, &route.api)?, self.directory.key(&server)?);
         let (url, models) = (&server.url, server.join("models"));

@@ -111,7 +111,7 @@ impl SlashCommand for ModelCommand {
         }
         Ok(Outcome::Say(match self.current(session) {
             // A name with a slash could be a provider's or the configured server's own.
-            Some(name) if name.contains('/') => {
+            Some(name) if name.contains('/') && !super::adapted::is_adapted(&name) => {
                 let server = self
                     .directory
                     .server(&self.directory.route(&name)?.provider)?;

@@ -6,6 +6,7 @@ use belay_protocol::{Feature, Route};
 use belay_seams::{AgentError, AgentResult, Credentials, Listed, ModelInfo, Secret};
 
 use super::Config;
+use super::adapted::{self, Adapted, is_adapted};
 use super::catalogue::{self, Entry, PROVIDERS};
 use super::server::Server;
 
@@ -16,6 +17,7 @@ const NO_MODEL: &str = "no model is set up; set DEEPSEEK_API_KEY, ANTHROPIC_API_
 pub struct Directory {
     pub config: Config,
     pub credentials: Arc<dyn Credentials>,
+    pub adapted: Adapted,
 }
 
 impl Directory {
@@ -131,6 +133,9 @@ impl Directory {
     }
 
     pub fn route(&self, name: &str) -> AgentResult<Route> {
+        if is_adapted(name) {
+            return Ok(self.adapted.find(name)?.0);
+        }
         let (server, model) = self.resolve(name)?;
         let Some(variable) = self.needs(&server)? else {
             return Ok(self.route_at(&server, model));
@@ -204,6 +209,16 @@ impl Directory {
     }
 
     pub fn info(&self, route: &Route) -> ModelInfo {
+        if is_adapted(&route.provider) {
+            let name = adapted::name(route);
+            let info = self.adapted.find(&name).map(|it| it.1).unwrap_or_default();
+            let own = Some(&self.config).filter(|it| it.name == Some(name));
+            return ModelInfo {
+                context_window: (own.and_then(|it| it.context_window)).or(info.context_window),
+                prices: own.and_then(|it| it.prices),
+                ..info
+            };
+        }
         let server = self.server(&route.provider);
         let entry = server
             .map(|server| self.entry(&server, &route.model))
@@ -231,7 +246,15 @@ impl Directory {
                 needs: self.needs(&server).unwrap_or(server.provider.key_variable),
             }
         };
-        let default = self.default_name().ok().and_then(|name| {
+        let of_plugins = self.adapted.all().into_iter().map(|(route, _)| Listed {
+            name: adapted::name(&route),
+            info: self.info(&route),
+            images: route.features.contains(&Feature::Images),
+            default: self.config.name == Some(adapted::name(&route)),
+            needs: None,
+        });
+        let default = self.default_name().ok().filter(|it| !is_adapted(it));
+        let default = default.and_then(|name| {
             let (server, model) = self.resolve(&name).ok()?;
             Some(listed(&name, server, model))
         });
@@ -239,9 +262,12 @@ impl Directory {
             let (provider, model) = name.split_once('/')?;
             Some(listed(name, self.server(provider).ok()?, model.into()))
         });
-        default
+        let (first, last): (Vec<_>, Vec<_>) = of_plugins.partition(|model| model.default);
+        first
             .into_iter()
+            .chain(default)
             .chain(others.filter(|model| !model.default))
+            .chain(last)
             .collect()
     }
 }

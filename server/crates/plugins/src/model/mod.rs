@@ -1,5 +1,6 @@
 //! Reaches a model over HTTP, at whichever provider and in whichever dialect the route names.
 
+mod adapted;
 mod catalogue;
 mod checkup;
 mod client;
@@ -92,6 +93,7 @@ impl Plugin for HttpModel {
         let directory = Arc::new(Directory {
             config,
             credentials,
+            adapted: adapted::Adapted(cx.scope()),
         });
         let command = command::ModelCommand {
             directory: directory.clone(),
@@ -149,6 +151,10 @@ impl Model for Endpoint {
 
     async fn send(&self, request: Request<'_>, deltas: Deltas<'_>) -> Result<Answer, ModelError> {
         let refused = |error: AgentError| ModelError::new(FailureKind::Refused, error.to_string());
+        if adapted::is_adapted(&request.route.provider) {
+            let adapter = adapted::adapter(request.view, request.route).map_err(refused)?;
+            return adapter.send(request, deltas).await;
+        }
         let (route, directory, bytes) = (request.route, &self.directory, request.body.start.bytes);
         let dialect = dialect(request.view, &route.api).map_err(refused)?;
         let server = directory.server(&route.provider).map_err(refused)?;

@@ -35,7 +35,13 @@ const CREDENTIAL_STORES: &[&str] = &[
 ];
 
 /// What belay keeps in its own folders.
-const OWN: [&str; 4] = ["config.toml", "credentials.toml", "trusted", "workspaces"];
+const OWN: [&str; 5] = [
+    "config.toml",
+    "credentials.toml",
+    "plugins",
+    "trusted",
+    "workspaces",
+];
 
 pub struct Places {
     pub confinement: Confinement,
@@ -102,6 +108,7 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
                 .chain(linked)
                 .chain(config.secret.iter().map(configured)),
         ),
+        cell: None,
     };
     let spilled = real(&workspace.spill_dir());
     Places {

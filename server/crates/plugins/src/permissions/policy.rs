@@ -225,13 +225,16 @@ impl Confiner for Policy {
 
     fn unasked(&self, session: &Session) -> Option<Confinement> {
         let mut confinement = self.confinement(session)?;
-        let sandbox = session.view().get::<dyn Sandbox>();
-        if !sandbox.is_ok_and(|it| it.status().protects_inside_writable)
-            && !self.rules(session).contains(&Rule::AcceptWritableGit)
-        {
+        if self.exposes_git(session) {
             confinement.writable.clear();
         }
         Some(confinement)
+    }
+
+    fn exposes_git(&self, session: &Session) -> bool {
+        let sandbox = session.view().get::<dyn Sandbox>();
+        !sandbox.is_ok_and(|it| it.status().protects_inside_writable)
+            && !self.rules(session).contains(&Rule::AcceptWritableGit)
     }
 
     fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf> {

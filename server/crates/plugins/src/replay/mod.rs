@@ -4,6 +4,7 @@
 //! and `player` feeds the user's input and holds every other event against the recording.
 
 mod compare;
+mod installed;
 mod model;
 mod offer;
 mod player;
@@ -43,6 +44,7 @@ fn faces_world(plugin: &str) -> bool {
         "jobs",
         "lsp",
         "model",
+        "plugins",
         "reload",
         "review",
         "sandbox",

@@ -119,6 +119,7 @@ impl Plugin for RecordedWorld {
             let held = RecordedChore(chore.value.clone(), self.player.clone());
             cx.add::<dyn Chore>(chore.name, Arc::new(held));
         }
+        super::installed::mount(cx, &self.outer, &self.player);
         super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
         cx.on::<dyn OnRequest>(Order(i32::MAX), self.player.clone());
         cx.on::<dyn PostExecute>(Order(i32::MAX), self.player.clone());

@@ -13,8 +13,10 @@ use super::{Backend, Probed, text, try_out};
 
 /// As the namespace's first process the worker cannot be killed from inside, and its end is the end
 /// of all the others.
-const BASE: &str = "--unshare-pid --unshare-net --unshare-ipc --as-pid-1 --die-with-parent \
-    --ro-bind / / --dev /dev --proc /proc";
+const BASE: &str = "--unshare-pid --unshare-ipc --as-pid-1 --die-with-parent";
+const OWN_NETWORK: &str = "--unshare-net";
+const MACHINE: [&str; 3] = ["--ro-bind", "/", "/"];
+const KERNEL: [&str; 4] = ["--dev", "/dev", "--proc", "/proc"];
 /// Where the worker's binary is inside, as its own folder may be hidden.
 const BINARY: &str = "/dev/.belay";
 
@@ -32,6 +34,9 @@ pub fn probe(workspace: &Workspace) -> Probed {
     try_out(
         Command::new(&program)
             .args(BASE.split(' '))
+            .arg(OWN_NETWORK)
+            .args(MACHINE)
+            .args(KERNEL)
             .args(["/bin/sh", "-c", ":"]),
     )?;
     Ok(Box::new(Bubblewrap(program)))
@@ -60,11 +65,26 @@ impl Backend for Bubblewrap {
         let mut command = vec![text(&self.0)?];
         let mut add = |arguments: &[&str]| command.extend(arguments.iter().map(|&it| it.into()));
         add(&BASE.split(' ').collect::<Vec<_>>());
+        let restriction = layout.restriction();
+        if !restriction.network {
+            add(&[OWN_NETWORK]);
+        }
+        let root = Path::new("/");
+        let is_bare = layout
+            .cell
+            .iter()
+            .any(|it| !it.visible.iter().any(|it| it == root));
+        if !is_bare {
+            add(&MACHINE);
+        }
+        add(&KERNEL);
         add(&["--bind", &text(&layout.temp)?, "/tmp"]);
-        let mut empty = vec![];
+        let mut empty = Vec::from_iter(is_bare.then(|| "/".to_owned()));
         for (path, mount) in mounts(&layout, &placeholders) {
             let at = text(&path)?;
             match mount {
+                // Mounted now, it would cover /dev, /proc and /tmp.
+                Mount::ReadOnly if path == root => {}
                 Mount::Writable => add(&["--bind", &at, &at]),
                 Mount::ReadOnly => add(&["--ro-bind-try", &at, &at]),
                 Mount::Hidden if path.is_dir() => {
@@ -79,12 +99,13 @@ impl Backend for Bubblewrap {
         add(&["--ro-bind", &text(binary)?, BINARY, BINARY]);
         Ok(Enclosure {
             command,
+            clear_env: layout.cell.is_some(),
             temp: layout.temp,
             placeholders,
             env: vec![("TMPDIR".into(), "/tmp".into())],
             restriction: Restriction {
-                own_network: true,
-                files: None,
+                network: true,
+                ..restriction
             },
         })
     }
@@ -101,12 +122,15 @@ fn mounts(layout: &Layout, protected: &[PathBuf]) -> BTreeMap<PathBuf, Mount> {
         .iter()
         .chain([&layout.workspace])
         .chain(&home)
+        .filter(|_| layout.cell.is_none())
     {
         let top = path
             .ancestors()
             .find(|it| it.parent() == Some(Path::new("/tmp")));
         mounts.extend(top.map(|it| (it.into(), Mount::ReadOnly)));
     }
+    let visible = layout.cell.iter().flat_map(|it| &it.visible);
+    mounts.extend(visible.map(|it| (it.clone(), Mount::ReadOnly)));
     mounts.extend(
         layout
             .writable

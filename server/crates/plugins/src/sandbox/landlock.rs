@@ -26,7 +26,9 @@ impl Backend for Landlock {
     }
 
     fn enclose(&self, layout: Layout, _: &Path) -> io::Result<Enclosure> {
+        let restriction = layout.restriction();
         let Layout {
+            cell,
             mut writable,
             secret,
             readable,
@@ -43,17 +45,20 @@ impl Backend for Landlock {
             )));
         }
         writable.push(temp.clone());
+        let clear_env = cell.is_some();
         let files = FileRules {
+            visible: cell.map(|it| it.visible),
             writable,
             unreadable: secret,
             exceptions: readable,
         };
         Ok(Enclosure {
             env: vec![("TMPDIR".into(), text(&temp)?)],
+            clear_env,
             temp,
             restriction: Restriction {
-                own_network: false,
                 files: Some(files),
+                ..restriction
             },
             ..Enclosure::default()
         })

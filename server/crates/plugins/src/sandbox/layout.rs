@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use belay_seams::Confinement;
+use belay_seams::{Cell, Confinement, Restriction};
 
 pub struct Layout {
     pub workspace: PathBuf,
@@ -16,6 +16,8 @@ pub struct Layout {
     pub readable: Vec<PathBuf>,
     /// The sandbox's own, yet to be made.
     pub temp: PathBuf,
+    /// Its visible paths exist.
+    pub cell: Option<Cell>,
 }
 
 impl Layout {
@@ -33,8 +35,14 @@ impl Layout {
         let mut protected: Vec<_> = named.flatten().map(|it| resolve(&it)).collect();
         protected.retain(|path| writable.iter().any(|it| path.starts_with(it)));
         let name = format!("belay-sandbox-{:016x}", fastrand::u64(..));
-        let secret = Vec::from_iter(confinement.secret.iter().map(|it| resolve(it)));
-        let mut readable = confinement.readable.clone();
+        let mut secret = Vec::from_iter(confinement.secret.iter().map(|it| resolve(it)));
+        let (mut readable, mut cell) = (confinement.readable.clone(), confinement.cell.clone());
+        if let Some(Cell { visible, .. }) = &mut cell {
+            let open = [&visible[..], &writable].concat();
+            secret.retain(|path| is_below(path, &open) && !open.contains(path));
+            readable.extend(visible.iter().cloned());
+            visible.retain(|it| it.exists() && !is_below(it, &open) && !writable.contains(it));
+        }
         readable.retain(|path| {
             is_below(path, &secret) && path.canonicalize().is_ok_and(|it| it == *path)
         });
@@ -45,7 +53,17 @@ impl Layout {
             secret,
             readable,
             temp: std::env::temp_dir().canonicalize()?.join(name),
+            cell,
         })
+    }
+
+    /// What is the same for every back end.
+    pub fn restriction(&self) -> Restriction {
+        Restriction {
+            network: self.cell.as_ref().is_some_and(|it| it.network),
+            limits: self.cell.as_ref().map(|it| it.limits),
+            files: None,
+        }
     }
 }
 

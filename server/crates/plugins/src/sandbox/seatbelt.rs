@@ -16,6 +16,14 @@ const BASE: &str = r#"(version 1)
 (allow file-write-data (literal "/dev/null") (subpath "/dev/fd"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 "#;
+/// The loader reads the root folder itself.
+const CELL: &str = r#"(deny file-read-data)
+(allow file-read-data (literal "/" "/dev/null" "/dev/zero" "/dev/random" "/dev/urandom") (subpath "/dev/fd"))
+"#;
+const NETWORK: &str = r#"(allow system-socket)
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+(allow mach-lookup (global-name "com.apple.trustd.agent" "com.apple.SystemConfiguration.configd"))
+"#;
 
 struct Seatbelt;
 
@@ -30,7 +38,17 @@ impl Backend for Seatbelt {
     }
 
     fn enclose(&self, layout: Layout, binary: &Path) -> io::Result<Enclosure> {
+        let (mut profile, mut visible) = (BASE.to_owned(), Vec::new());
+        if let Some(cell) = &layout.cell {
+            profile += CELL;
+            profile += if cell.network { NETWORK } else { "" };
+            // A rule holds for the real path, and /etc is a link.
+            visible.extend(cell.visible.iter().flat_map(|it| it.canonicalize()));
+            visible.extend(layout.writable.iter().cloned());
+            visible.extend([layout.temp.clone(), binary.into()]);
+        }
         let rules = [
+            ("allow file-read-data", &visible[..]),
             ("allow file-write*", &layout.writable[..]),
             ("allow file-write*", std::slice::from_ref(&layout.temp)),
             ("deny file-write*", &layout.protected),
@@ -40,7 +58,7 @@ impl Backend for Seatbelt {
         let paths = rules
             .iter()
             .flat_map(|(rule, paths)| paths.iter().map(move |it| (rule, it)));
-        let (mut command, mut profile) = (vec![PROGRAM.to_owned()], BASE.to_owned());
+        let mut command = vec![PROGRAM.to_owned()];
         // Paths go in as parameters, so that no name is read as part of the profile.
         for (n, (rule, path)) in paths.enumerate() {
             command.push(format!("-DP{n}={}", text(path)?));
@@ -50,6 +68,8 @@ impl Backend for Seatbelt {
         Ok(Enclosure {
             command,
             env: vec![("TMPDIR".into(), text(&layout.temp)?)],
+            clear_env: layout.cell.is_some(),
+            restriction: layout.restriction(),
             temp: layout.temp,
             ..Enclosure::default()
         })
@@ -65,6 +85,7 @@ fn denials_come_last_and_paths_stay_out_of_the_profile() {
         secret: vec!["/keys".into()],
         readable: Vec::new(),
         temp: "/t".into(),
+        cell: None,
     };
     let command = Seatbelt
         .enclose(layout, Path::new("/belay"))

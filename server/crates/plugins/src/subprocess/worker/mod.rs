@@ -16,7 +16,8 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::process::{Command, ExitCode};
 
-use belay_seams::{Enclosure, Restriction};
+use belay_seams::{Enclosure, Limits, Restriction};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::wire::{Kind, encode};
@@ -54,6 +55,9 @@ fn run() -> io::Result<()> {
         None => Role::Serve(None),
     };
     let _descendants = descendants::Adopted::new()?;
+    if let Role::Serve(Some(restriction)) = &role {
+        restriction.limits.map_or(Ok(()), limit)?;
+    }
     match role {
         Role::Guard => command(Vec::<&str>::new(), &Role::Serve(None))?
             .status()
@@ -63,6 +67,22 @@ fn run() -> io::Result<()> {
         Role::Serve(Some(restriction)) => restrict::apply(&restriction).and_then(|()| serve::run()),
         Role::Serve(_) => serve::run(),
     }
+}
+
+/// Memory is limited as data and not as address space, of which V8 and Go reserve gigabytes.
+fn limit(limits: Limits) -> io::Result<()> {
+    for (resource, size) in [
+        // macOS does not hold a process to this one.
+        #[cfg(target_os = "linux")]
+        (Resource::Data, limits.memory),
+        (Resource::Fsize, limits.file),
+        (Resource::Core, 0),
+    ] {
+        let maximum = Some(size.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+        let current = maximum;
+        setrlimit(resource, Rlimit { current, maximum })?;
+    }
+    Ok(())
 }
 
 /// Runs a worker with `argv`, or with this very program if that is empty. On Linux that is the file

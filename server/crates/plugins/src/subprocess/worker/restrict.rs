@@ -36,7 +36,7 @@ pub fn apply(restriction: &Restriction) -> io::Result<()> {
         super::terminal::keep_opener();
         restrict_files(rules).map_err(io::Error::other)?;
     }
-    let filter = filter(restriction.own_network).map_err(io::Error::other)?;
+    let filter = filter(restriction.network).map_err(io::Error::other)?;
     // This also sets no_new_privs, without which root would regain its capabilities at exec.
     seccompiler::apply_filter(&filter).map_err(io::Error::other)
 }
@@ -81,7 +81,11 @@ fn restrict_files(rules: &FileRules) -> Result<(), RulesetError> {
     let mut unreadable = rules.unreadable.clone();
     unreadable.push("/dev".into());
     let mut readable = rules.exceptions.clone();
-    all_but(Path::new("/"), &unreadable, &mut readable);
+    let mut trees = rules.visible.clone().unwrap_or(vec!["/".into()]);
+    for tree in &trees {
+        all_but(tree, &unreadable, &mut readable);
+    }
+    trees.retain(|it| it.is_dir());
     let all = AccessFs::from_all(ABI::V5);
     let write = all & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     Ruleset::default()
@@ -92,7 +96,7 @@ fn restrict_files(rules: &FileRules) -> Result<(), RulesetError> {
         .handle_access(all)?
         .scope(Scope::from_all(ABI::V6))?
         .create()?
-        .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
+        .add_rules(path_beneath_rules(trees, AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(readable, AccessFs::from_read(ABI::V5)))?
         .add_rules(path_beneath_rules(DEVICES, write))?
         .add_rules(path_beneath_rules(&rules.writable, write))?
@@ -115,7 +119,7 @@ fn all_but(path: &Path, excluded: &[PathBuf], found: &mut Vec<PathBuf>) {
 }
 
 /// A call is refused if any of its rules holds, or if it has none.
-fn filter(own_network: bool) -> Result<BpfProgram, BackendError> {
+fn filter(network: bool) -> Result<BpfProgram, BackendError> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
     let rule = |tests: &[(u8, SeccompCmpOp, i32)]| {
         let tests = tests.iter().cloned().map(|(argument, op, value)| {
@@ -125,7 +129,7 @@ fn filter(own_network: bool) -> Result<BpfProgram, BackendError> {
     };
     // A Unix socket would reach the host's services through the file system, from any network.
     let mut socket = vec![];
-    if own_network {
+    if network {
         socket.push(rule(
             &[libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|it| (0, Ne, it)),
         )?);

@@ -24,7 +24,11 @@ pub fn run(enclosure: Enclosure) -> io::Result<()> {
     for path in &enclosure.placeholders {
         placeholders.extend(Placeholder::hold(path).map_err(|error| failed(path, error))?);
     }
-    let inner = super::command(enclosure.command, &Role::Serve(Some(enclosure.restriction)))?
+    let mut inner = super::command(enclosure.command, &Role::Serve(Some(enclosure.restriction)))?;
+    for (name, _) in std::env::vars_os().filter(|it| enclosure.clear_env && it.0 != super::ROLE) {
+        inner.env_remove(name);
+    }
+    let inner = inner
         .envs(enclosure.env)
         .stderr(Stdio::piped())
         .spawn()?

@@ -1,0 +1,135 @@
+//! From a manifest's permissions to the program, its environment and its confinement.
+
+use std::path::{Path, PathBuf};
+
+use belay_kernel::View;
+use belay_protocol::plugin::{INTERFACE, Initialize, Manifest};
+use belay_seams::*;
+
+use super::interpreter::{self, PRIVATE_KEYS, SYSTEM_PATH};
+use super::manifest::WORKSPACE;
+
+/// A variable whose name ends like this is masked in the log.
+const KEY_ENDINGS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+
+const EXPOSED: &str = "it may write the workspace, and the sandbox cannot keep it from .git and \
+    .belay; install bubblewrap, or add `accept writable .git` to `permissions.allow`";
+
+pub struct Launch {
+    pub program: Program,
+    pub confinement: Confinement,
+    pub greeting: Initialize,
+}
+
+pub async fn prepare(
+    manifest: &Manifest,
+    folder: &Path,
+    session: &Session,
+) -> Result<Launch, String> {
+    let (view, wanted) = (session.view(), &manifest.permissions);
+    let workspace = view.get::<Workspace>().map_err(|it| it.to_string())?;
+    let (root, home) = (&workspace.root, std::env::home_dir());
+    let folder = folder.canonicalize().map_err(|it| it.to_string())?;
+    let (name, arguments) = (manifest.command.split_first()).ok_or("it has no command")?;
+    let (program, needs) = interpreter::find(name, &folder, root).await?;
+
+    let resolve = |paths: &[String], make| {
+        Vec::from_iter((paths.iter()).filter_map(|it| place(it, root, home.as_deref(), make)))
+    };
+    let (read, writable) = (resolve(&wanted.read, false), resolve(&wanted.write, true));
+    let exposes_git = || (view.get::<dyn Confiner>().ok()).is_none_or(|it| it.exposes_git(session));
+    if writable.iter().any(|it| root.starts_with(it)) && exposes_git() {
+        return Err(EXPOSED.into());
+    }
+    let is_granted = |path: &PathBuf| read.iter().chain(&writable).any(|it| path.starts_with(it));
+    // These two may lie inside a system folder, such as /usr/src.
+    let own = home.iter().chain([root]).flat_map(|it| it.canonicalize());
+    let mut secret = Vec::from_iter(own.filter(|it| !is_granted(it)));
+    secret.extend([workspace.data_dir.clone(), workspace.config_dir.clone()]);
+    secret.extend(PRIVATE_KEYS.map(PathBuf::from));
+    if let Ok(paths) = view.get::<dyn SecretPaths>() {
+        secret.extend(paths.in_any_mode(session));
+    }
+    let cell = Cell {
+        visible: [
+            interpreter::system(),
+            needs,
+            read.clone(),
+            vec![folder.clone()],
+        ]
+        .concat(),
+        network: wanted.network,
+        limits: Limits {
+            memory: u64::from(manifest.quotas.memory_mb) << 20,
+            file: u64::from(manifest.quotas.file_mb) << 20,
+        },
+    };
+    let greeting = Initialize {
+        interface: INTERFACE,
+        workspace: text(root),
+        read: read.iter().map(|it| text(it)).collect(),
+        write: writable.iter().map(|it| text(it)).collect(),
+    };
+    Ok(Launch {
+        program: Program {
+            argv: [&[text(&program)], arguments].concat(),
+            env: environment(&wanted.env, &program, &folder, &view),
+            cwd: folder,
+            stdin: true,
+            ..Program::default()
+        },
+        confinement: Confinement {
+            writable,
+            protected: PROTECTED.iter().map(|name| root.join(name)).collect(),
+            secret,
+            cell: Some(cell),
+            ..Confinement::default()
+        },
+        greeting,
+    })
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into()
+}
+
+/// What a declared path stands for, if it exists. The repository decides where its links lead, so
+/// one that leaves the workspace grants nothing.
+fn place(declared: &str, root: &Path, home: Option<&Path>, make: bool) -> Option<PathBuf> {
+    let declared = Path::new(declared);
+    let (path, within) = match (declared.strip_prefix(WORKSPACE), declared.strip_prefix("~")) {
+        (Ok(rest), _) => (root.join(rest), root),
+        (_, Ok(rest)) => (home?.join(rest), Path::new("/")),
+        _ => (declared.into(), Path::new("/")),
+    };
+    let existing = path.ancestors().find_map(|it| it.canonicalize().ok())?;
+    if make && existing.starts_with(within) && !path.exists() {
+        std::fs::create_dir_all(&path).ok()?;
+    }
+    path.canonicalize().ok().filter(|it| it.starts_with(within))
+}
+
+fn environment(
+    names: &[String],
+    program: &Path,
+    folder: &Path,
+    view: &View,
+) -> Vec<(String, String)> {
+    let beside = program.parent().unwrap_or(folder).display();
+    let mut env = vec![
+        ("PATH".into(), format!("{beside}:{SYSTEM_PATH}")),
+        ("HOME".into(), text(folder)),
+        ("LANG".into(), "C.UTF-8".into()),
+    ];
+    for name in names {
+        let Ok(value) = std::env::var(name) else {
+            continue;
+        };
+        let is_key = (KEY_ENDINGS.iter()).any(|it| name.to_uppercase().ends_with(it));
+        if is_key && let Ok(credentials) = view.get::<dyn Credentials>() {
+            credentials.protect(&value);
+        }
+        env.push((name.clone(), value));
+    }
+    env
+}
