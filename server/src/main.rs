@@ -56,7 +56,11 @@ fn dispatch(args: Args) -> Result<ExitCode> {
     let headless = Profile::Headless;
     let workspace = || profile::workspace(profile::workspace_root(options.directory.as_deref())?);
     match command {
-        Command::Worker => Ok(belay_plugins::subprocess::worker::main()),
+        Command::Worker => Ok(belay_plugins::subprocess::worker::main(|| {
+            belay_plugins::remote::serve(|root| {
+                profile::workspace(root).map_err(|it| it.to_string())
+            })
+        })),
         Command::Run(run) => with_tree(options, headless, async |scope| {
             run::run(scope, run, options).await
         }),

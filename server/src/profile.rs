@@ -71,6 +71,7 @@ pub fn load(root: PathBuf, profile: Profile, options: &Options) -> Result<Scope>
 pub fn workspace(root: PathBuf) -> Result<Workspace> {
     let (config_dir, data_dir) = folders()?;
     Ok(Workspace {
+        opened: None,
         root,
         config_dir,
         data_dir,

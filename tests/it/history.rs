@@ -22,6 +22,7 @@ fn search(world: &World, words: &str) -> Vec<Value> {
 
 fn index(world: &World) -> Option<std::path::PathBuf> {
     let workspace = belay_seams::Workspace {
+        opened: None,
         root: world.workspace.clone(),
         config_dir: world.belay_home.clone(),
         data_dir: world.belay_home.clone(),

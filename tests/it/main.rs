@@ -35,6 +35,7 @@ mod providers;
 mod real_model;
 mod release;
 mod reload;
+mod remote;
 mod replay;
 mod revert;
 mod review;

@@ -32,6 +32,7 @@ impl Host {
     async fn new(backend: &str) -> Self {
         let (world, scope, mut config) = (World::new(), Scope::default(), Config::default());
         let mut plugins = belay_plugins::bundle(Workspace {
+            opened: None,
             root: world.workspace.clone(),
             config_dir: world.belay_home.clone(),
             data_dir: world.belay_home.clone(),

@@ -29,8 +29,15 @@ pub struct Scratch {
 
 impl Scratch {
     pub async fn new(real: &Workspace, mut config: Config, session: &Export) -> Result<Self> {
+        let is_remote =
+            |body: &Body| matches!(body, Body::PluginRecord(it) if it.plugin == "remote");
+        anyhow::ensure!(
+            !session.events.iter().any(|event| is_remote(&event.body)),
+            "this session worked on another machine, whose files cannot be copied to run its tools again"
+        );
         let folder = tempfile::Builder::new().prefix("belay-replay-").tempdir()?;
         let workspace = Workspace {
+            opened: None,
             root: folder.path().canonicalize()?.join("workspace"),
             config_dir: real.config_dir.clone(),
             data_dir: folder.path().canonicalize()?.join("data"),
@@ -50,6 +57,7 @@ impl Scratch {
             place: None,
         };
         config.set("permissions", closed, origin.clone());
+        config.set("remote.enabled", false.into(), origin.clone());
         config.set("approvals.enabled", false.into(), origin.clone());
         config.set("reload.enabled", false.into(), origin);
         let sources = Sources::read(workspace, Profile::Headless, &Default::default());

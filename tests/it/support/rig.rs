@@ -60,6 +60,7 @@ impl Rig {
             Scope::default(),
         );
         let mut specs = belay_plugins::bundle(Workspace {
+            opened: None,
             root: world.workspace.clone(),
             config_dir: world.belay_home.clone(),
             data_dir: world.belay_home.clone(),

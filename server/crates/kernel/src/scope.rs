@@ -1,6 +1,6 @@
 //! A scope owns mounted plugins, and moves from one set of them to the next.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -50,6 +50,7 @@ struct Mounted {
     outer: Vec<Weak<Mounted>>,
     effects: Mutex<Effects>,
     leases: watch::Sender<()>,
+    again: OnceLock<Spec>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -148,6 +149,21 @@ impl Scope {
         self.replace(specs, config).unwrap_or_default()
     }
 
+    /// A plugin that runs here, with its config, to mount once more in an inner scope that has other
+    /// providers. It is the same spec until the plugin reloads here.
+    pub fn again(&self, id: &str) -> Option<Spec> {
+        let current = self.0.current.lock();
+        let plugin = current.running.0.iter().find(|it| it.spec.id == id)?;
+        let configured = || {
+            let (mount, config) = (plugin.spec.mount.clone(), current.config.clone());
+            Spec {
+                mount: Arc::new(move |cx, _| mount(cx, &config)),
+                ..plugin.spec.clone()
+            }
+        };
+        Some(plugin.again.get_or_init(configured).clone())
+    }
+
     /// What was last applied.
     pub fn plugins(&self) -> (Vec<Spec>, Config) {
         let current = self.0.current.lock();
@@ -234,6 +250,7 @@ impl Scope {
                         outer,
                         effects,
                         leases,
+                        again: OnceLock::new(),
                     })
                 }
             };

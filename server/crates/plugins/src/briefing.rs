@@ -18,6 +18,16 @@ pub enum Owner {
     User,
 }
 
+impl Owner {
+    /// The user's files are on their own machine, wherever the session works.
+    fn view(self, session: &Session) -> belay_kernel::View {
+        match self {
+            Self::Workspace => session.view(),
+            Self::User => local_view(&session.view()),
+        }
+    }
+}
+
 pub struct Text {
     /// With links followed.
     pub path: PathBuf,
@@ -33,10 +43,17 @@ pub async fn read(
     owner: Owner,
     limit: usize,
 ) -> Result<Text, String> {
-    let view = session.view();
+    let view = owner.view(session);
     let fs = view.get::<dyn FileSystem>().map_err(|it| it.to_string())?;
     let workspace = view.get::<Workspace>().map_err(|it| it.to_string())?;
-    let path = fs.resolve(file).await.map_err(|it| it.to_string())?;
+    let range = LineRange {
+        first: 1,
+        max_lines: u64::MAX,
+        max_bytes: limit,
+        max_line_bytes: limit,
+    };
+    let resolved = resolve_for(fs, session, file, Next::Lines(range)).await;
+    let (path, fs) = resolved.map_err(|it| it.to_string())?;
     // All of belay's own folder is secret, for the sake of the keys and the logs in it.
     let own = owner == Owner::User
         && path
@@ -54,12 +71,7 @@ pub async fn read(
             return Err("it leads into .git or .belay".into());
         }
     }
-    let range = LineRange {
-        first: 1,
-        max_lines: u64::MAX,
-        max_bytes: limit,
-        max_line_bytes: limit,
-    };
+
     let lines = fs.read_lines(&path, range).await.map_err(|error| {
         let (error, name) = (error.to_string(), format!("{}: ", path.display()));
         error.strip_prefix(&name).unwrap_or(&error).to_owned()
@@ -80,12 +92,12 @@ pub async fn read(
 }
 
 /// The names in a folder. One that cannot be listed has none.
-pub async fn names(session: &Session, folder: &Path) -> Vec<String> {
-    let Ok(fs) = session.view().get::<dyn FileSystem>() else {
+pub async fn names(session: &Session, folder: &Path, owner: Owner) -> Vec<String> {
+    let Ok(fs) = owner.view(session).get::<dyn FileSystem>() else {
         return Vec::new();
     };
-    match fs.resolve(folder).await {
-        Ok(folder) => fs.list(&folder).await.unwrap_or_default(),
+    match resolve_for(fs, session, folder, Next::List).await {
+        Ok((folder, fs)) => fs.list(&folder).await.unwrap_or_default(),
         Err(_) => Vec::new(),
     }
 }

@@ -32,8 +32,14 @@ impl Changes for LoggedChanges {
     async fn apply(&self, by: Author<'_>, planned: Change) -> Result<Applied, ToolError> {
         let fs = by.view.get::<dyn FileSystem>().map_err(ToolError::failed)?;
         let path = &planned.path;
+        // Reading again would cost a round trip, and a write to a file that has changed is refused anyway.
+        let mut hopeful = by.view.get::<Elsewhere>().is_ok() && planned.before != planned.after;
         for _ in 0..ATTEMPTS {
-            let change = rebase(&planned, fs.read(path, MAX_FILE).await?)?;
+            let current = match std::mem::take(&mut hopeful) {
+                true => planned.before.clone(),
+                false => fs.read(path, MAX_FILE).await?,
+            };
+            let change = rebase(&planned, current)?;
             if change.before == change.after {
                 return Ok(Applied { change, note: None });
             }
@@ -126,7 +132,7 @@ fn record(path: &Path, before: Option<String>, after: Option<String>) -> FsWrite
     }
 }
 
-/// Runs `write` once its records are on disk. If it fails, the log takes them back.
+/// Runs `write` once its records are on disk. If it surely failed, the log takes them back.
 async fn logged(
     by: Author<'_>,
     records: &[FsWrite],
@@ -140,7 +146,10 @@ async fn logged(
         .stage_with(|_| records.iter().cloned().map(draft));
     by.session.sync().await?;
     let written = write.await;
-    if written.is_err() {
+    if written
+        .as_ref()
+        .is_err_and(|it| !matches!(it, FsError::Lost(_)))
+    {
         let inverse = |it: &FsWrite| record(it.path.as_ref(), it.after.clone(), it.before.clone());
         by.session
             .stage_with(|_| records.iter().rev().map(inverse).map(draft));

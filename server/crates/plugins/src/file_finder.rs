@@ -42,17 +42,23 @@ impl Names {
             return Ok(names.clone());
         }
         let view = self.scope.view();
-        let workspace = view.get::<Workspace>().map_err(failed)?;
+        let far = match view.get::<dyn Machines>() {
+            Ok(machines) => machines.usual().await?,
+            Err(_) => None,
+        };
+        let (workspace, fs) = match far {
+            Some((workspace, fs)) => (Arc::new(workspace), fs),
+            None => (
+                view.get::<Workspace>().map_err(failed)?,
+                view.get::<dyn FileSystem>().map_err(failed)?,
+            ),
+        };
         let query = FileQuery {
             root: workspace.root.clone(),
             limit: MAX_FILES,
             ..FileQuery::default()
         };
-        let found = view
-            .get::<dyn FileSystem>()
-            .map_err(failed)?
-            .glob(query)
-            .await?;
+        let found = fs.glob(query).await?;
         let names = found
             .items
             .iter()

@@ -9,6 +9,7 @@ pub mod installed;
 pub mod local_fs;
 pub mod memory_store;
 pub mod permissions;
+pub mod remote;
 pub mod replay;
 pub mod scripted;
 pub mod search_tools;
@@ -126,6 +127,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         bash::Bash.into(),
         jobs::JobsPlugin.into(),
         local_fs::LocalFs.into(),
+        remote::Remote.into(),
         changes::LoggedChanges.into(),
         review::ReviewPlugin.into(),
         shell_changes::ShellChanges.into(),

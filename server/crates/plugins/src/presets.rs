@@ -28,6 +28,8 @@ pub struct Config {
     tools: Option<Vec<String>>,
     /// The permission mode that its sessions begin in.
     mode: Option<Mode>,
+    /// The machine that its sessions work on, with the keys of `[remote]`.
+    remote: Option<crate::remote::Config>,
 }
 
 pub struct Presets;
@@ -41,15 +43,21 @@ impl Plugin for Presets {
         let tools = ["bash", "edit", "read", "write"];
         (minimal.tools).get_or_insert_with(|| tools.map(String::from).into());
         (minimal.description).get_or_insert_with(|| "Few tools and a short request".into());
-        for (name, config) in presets {
+        for (name, mut config) in presets {
             let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
             if name == NO_PRESET || !name.chars().all(plain) {
                 return Err(cx.fail(format!(
                     "`{name}` cannot name a preset; use letters, digits, - and _, but not `{NO_PRESET}`"
                 )));
             }
-            let preset =
+            let remote = config.remote.take();
+            let mut preset =
                 preset(config).map_err(|e| cx.fail(format!("presets.{name}.tools: {e}")))?;
+            if let Some(remote) = remote {
+                preset
+                    .plugins
+                    .push(crate::remote::add_machine(cx, &name, remote)?);
+            }
             cx.add(&name, Arc::new(preset));
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
 use belay_protocol::{Card, Location};
@@ -57,15 +58,17 @@ impl TypedTool for Grep {
     }
 
     async fn plan(&self, cx: CallContext, args: GrepArgs) -> Result<Plan, ToolError> {
-        let query = GrepQuery {
-            files: files(&cx, args.path, args.glob, MAX_MATCHES).await?,
+        let mut query = GrepQuery {
+            files: files(&cx, args.path, args.glob, MAX_MATCHES),
             pattern: args.pattern,
             ignore_case: args.ignore_case.unwrap_or(false),
             ..GrepQuery::default()
         };
+        let next = Next::Grep(query.clone());
+        let fs = locate(&cx, &mut query.files, next).await?;
         let access = vec![Access::Read(query.files.root.clone())];
         Ok(Plan::new(access, async move {
-            let search = async { Ok(cx.get::<dyn FileSystem>()?.grep(query).await?) };
+            let search = async { Ok(fs.grep(query).await?) };
             let split = |it: Match| (it.path, Some((it.line, it.text)));
             list(&cx, search, ["match", "matches"], split).await
         }))
@@ -97,10 +100,12 @@ impl TypedTool for Glob {
     }
 
     async fn plan(&self, cx: CallContext, args: GlobArgs) -> Result<Plan, ToolError> {
-        let query = files(&cx, args.path, Some(args.pattern), MAX_FILES).await?;
+        let mut query = files(&cx, args.path, Some(args.pattern), MAX_FILES);
+        let next = Next::Glob(query.clone());
+        let fs = locate(&cx, &mut query, next).await?;
         let access = vec![Access::Read(query.root.clone())];
         Ok(Plan::new(access, async move {
-            let search = async { Ok(cx.get::<dyn FileSystem>()?.glob(query).await?) };
+            let search = async { Ok(fs.glob(query).await?) };
             list(&cx, search, ["file", "files"], |path| (path, None)).await
         }))
     }
@@ -114,12 +119,7 @@ fn title(pattern: &str, path: &Option<String>) -> String {
 }
 
 /// The folders that a glob starts with join the root, so policy judges where the search really goes.
-async fn files(
-    cx: &CallContext,
-    path: Option<String>,
-    glob: Option<String>,
-    limit: usize,
-) -> Result<FileQuery, ToolError> {
+fn files(cx: &CallContext, path: Option<String>, glob: Option<String>, limit: usize) -> FileQuery {
     let mut root = PathBuf::from(path.unwrap_or_default());
     let glob = glob.filter(|glob| !glob.is_empty()).map(|glob| {
         let plain = glob.find(['*', '?', '[', '{', '\\']).unwrap_or(glob.len());
@@ -134,17 +134,27 @@ async fn files(
         }
     });
     let secret = cx.view.get::<dyn SecretPaths>();
-    let root = cx.get::<dyn FileSystem>()?.resolve(&root).await?;
-    let mut exclude = secret.map_or_else(|_| Vec::new(), |secret| secret.paths(&cx.session));
-    // Policy judges the root itself, and opens some that lie in a secret folder.
-    exclude.retain(|secret| !root.starts_with(secret));
-    Ok(FileQuery {
+    let exclude = secret.map_or_else(|_| Vec::new(), |secret| secret.paths(&cx.session));
+    FileQuery {
         root,
         glob,
         exclude,
         limit,
         ..FileQuery::default()
-    })
+    }
+}
+
+/// Resolves the query's root, and gives the file system on which to search.
+async fn locate(
+    cx: &CallContext,
+    query: &mut FileQuery,
+    next: Next,
+) -> Result<Arc<dyn FileSystem>, ToolError> {
+    let (root, fs) = resolve_for(cx.get()?, &cx.session, &query.root, next).await?;
+    // Policy judges the root itself, and opens some that lie in a secret folder.
+    query.exclude.retain(|secret| !root.starts_with(secret));
+    query.root = root;
+    Ok(fs)
 }
 
 async fn list<T>(

@@ -9,7 +9,7 @@ seam!(dyn Checkup => "checkup");
 /// Registered under the name of what it examines.
 #[async_trait]
 pub trait Checkup: Send + Sync {
-    /// Contacts nothing unless `online`.
+    /// Contacts no model or web service unless `online`.
     async fn examine(&self, view: &View, online: bool) -> Finding;
 }
 

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,16 @@ pub trait FileSystem: Send + Sync {
     /// The absolute path with every link followed. The file need not exist. A relative path starts
     /// at the workspace's root, and `~` is the home folder.
     async fn resolve(&self, path: &Path) -> FsResult<PathBuf>;
+    /// For [`resolve_for`]. Where each operation costs a round trip, this also begins `next`, unless
+    /// the path is secret, and gives a file system that has that answer coming.
+    async fn resolve_ahead(
+        &self,
+        _session: &Session,
+        path: &Path,
+        _next: Next,
+    ) -> FsResult<(PathBuf, Option<Arc<dyn FileSystem>>)> {
+        Ok((self.resolve(path).await?, None))
+    }
     /// A regular file's bytes, or `None` if there is no file. More than `limit` bytes is an error.
     async fn read(&self, path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>>;
     /// The names in a folder, sorted, whatever ignore files say. Those that are not UTF-8 are left out.
@@ -40,12 +51,39 @@ pub trait FileSystem: Send + Sync {
     /// A regular file's nine permission bits.
     async fn mode(&self, path: &Path) -> FsResult<u32>;
     async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()>;
+    /// One for each path, of what the disk holds.
+    async fn stamps(&self, paths: Vec<PathBuf>) -> FsResult<Vec<Stamp>>;
     /// Removes what a write to `path` left beside it when the process died.
     async fn tidy(&self, path: &Path);
     /// Sorted by path and line. Dropping the future ends the search.
     async fn grep(&self, query: GrepQuery) -> FsResult<Found<Match>>;
     /// Sorted. Dropping the future ends the search.
     async fn glob(&self, query: FileQuery) -> FsResult<Found<PathBuf>>;
+}
+
+/// Differs once a file has changed. Absent where the file cannot be examined.
+pub type Stamp = Option<(u64, i64, i64)>;
+
+/// What a caller means to do with a path once it is resolved. A query's `root` is that path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Next {
+    /// Up to [`MAX_FILE`].
+    Read,
+    List,
+    Lines(LineRange),
+    Grep(GrepQuery),
+    Glob(FileQuery),
+}
+
+/// Resolves a path, and gives the file system on which to do `next`, so that both take one round trip.
+pub async fn resolve_for(
+    fs: Arc<dyn FileSystem>,
+    session: &Session,
+    path: &Path,
+    next: Next,
+) -> FsResult<(PathBuf, Arc<dyn FileSystem>)> {
+    let (path, ahead) = fs.resolve_ahead(session, path, next).await?;
+    Ok((path, ahead.unwrap_or(fs)))
 }
 
 /// Resolved files and folders that searches leave out. The service is optional.
@@ -84,6 +122,9 @@ pub enum FsError {
     /// The text names the file and the cause.
     #[error("{0}")]
     Failed(String),
+    /// No answer came, so the operation may have taken effect.
+    #[error("{0}, so the outcome is unknown. Check it before you retry; the next call reconnects.")]
+    Lost(String),
 }
 
 pub type FsResult<T> = Result<T, FsError>;
@@ -92,6 +133,7 @@ impl From<FsError> for ToolError {
     fn from(error: FsError) -> Self {
         let code = match error {
             FsError::Changed(_) => CONFLICT,
+            FsError::Lost(_) => codes::OUTCOME_UNKNOWN,
             _ => codes::FAILED,
         };
         Self::new(code, error.to_string())

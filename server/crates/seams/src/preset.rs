@@ -34,7 +34,12 @@ impl Preset {
 
 /// Asked when a session opens and before each of its steps. To keep a plugin mounted, give a clone
 /// of the same spec again.
+#[async_trait::async_trait]
 pub trait SessionPlugins: Send + Sync {
+    /// Runs before `plugins` is asked for a step. An error ends the turn.
+    async fn prepare(&self, _session: &Session) -> AgentResult<()> {
+        Ok(())
+    }
     fn plugins(&self, session: &Session) -> Vec<Spec>;
     /// What a session would get that began now, for `belay config`.
     fn for_new_session(&self) -> Vec<Spec> {
@@ -49,6 +54,16 @@ impl Session {
     /// The view for a new step, with every change of config and plugins so far in force.
     pub async fn renew(&self) -> AgentResult<View> {
         reload(&self.view()).await;
+        self.prepared().await
+    }
+
+    /// The view, once the session's own plugins are ready for work.
+    pub async fn prepared(&self) -> AgentResult<View> {
+        let view = self.view();
+        let sources = Vec::from_iter(view.all::<dyn SessionPlugins>().map(|it| it.value.clone()));
+        for source in sources {
+            source.prepare(self).await?;
+        }
         self.mount_plugins()?;
         Ok(self.view())
     }

@@ -17,6 +17,7 @@ pub struct SecretVariable;
 #[async_trait]
 pub trait Subprocess: Send + Sync {
     /// Starts a program. It and all that it starts end with the session, or with belay.
+    /// After the error `ConnectionAborted` it may have started all the same.
     async fn spawn(
         &self,
         session: &Session,
@@ -36,7 +37,7 @@ pub trait Subprocess: Send + Sync {
 }
 
 /// Has no default, so that nothing runs outside the sandbox unless its caller says so.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Isolation {
     /// Spawning fails where this cannot be enforced.
     Confined(Confinement),

@@ -12,7 +12,7 @@ seam!(dyn Sandbox => "sandbox", dyn Confiner => "confiner", dyn ReadOnly => "rea
 
 /// A confined command reads anything but `secret`, writes only to `writable` and a temporary folder
 /// of its own, and has no network. Paths are absolute, and need not exist.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
     pub writable: Vec<PathBuf>,
     /// Read-only, although inside a writable folder.
@@ -25,7 +25,7 @@ pub struct Confinement {
 
 /// Turns a confinement around, for a program that is not the user's: it reads only `visible` and what
 /// is writable, and inherits no environment variable. A secret path then counts only inside those.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cell {
     pub visible: Vec<PathBuf>,
     /// It shares the machine's network.
@@ -53,6 +53,8 @@ pub trait Confiner: Send + Sync {
     fn exposes_git(&self, session: &Session) -> bool;
     /// The links that it followed to find those places, and where they led.
     fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf>;
+    /// The paths that it will ask the [`Host`](crate::Host) about.
+    fn named(&self, session: &Session) -> Vec<PathBuf>;
 }
 
 /// Keeps a session read-only for a while, whatever its mode. Fronts show its name as the mode.

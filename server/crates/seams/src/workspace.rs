@@ -9,6 +9,8 @@ seam!(Workspace => "workspace", dyn Clock => "clock", dyn Host => "host");
 pub struct Workspace {
     /// Absolute, with links resolved.
     pub root: PathBuf,
+    /// The folder that belay was opened in, where `root` is another. The state belongs to it.
+    pub opened: Option<PathBuf>,
     /// The user's own settings.
     pub config_dir: PathBuf,
     /// What belay stores for all workspaces.
@@ -18,8 +20,9 @@ pub struct Workspace {
 impl Workspace {
     /// What belay stores for this workspace, the log among it. It may not exist yet.
     pub fn state_dir(&self) -> PathBuf {
-        let hash = blake3::hash(self.root.as_os_str().as_encoded_bytes()).to_hex();
-        let name = self.root.file_name().unwrap_or_default().to_string_lossy();
+        let root = self.opened.as_ref().unwrap_or(&self.root);
+        let hash = blake3::hash(root.as_os_str().as_encoded_bytes()).to_hex();
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().take(40).collect();
         self.data_dir
             .join("workspaces")

@@ -37,9 +37,12 @@ impl Loop for AgentLoop {
     ) -> AgentResult<TurnEnd> {
         let mut first_step = true;
         while !cancel.is_cancelled() {
+            let Some(view) = cancel.run_until_cancelled(session.renew()).await else {
+                break;
+            };
             let cx = StepContext {
                 session: session.clone(),
-                view: session.renew().await?,
+                view: view?,
                 cancel: cancel.clone(),
             };
             let header = assemble(&cx).await?;

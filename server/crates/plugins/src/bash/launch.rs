@@ -62,6 +62,9 @@ impl Launch {
             return Err(ToolError::new(codes::CANCELLED, message));
         };
         let process = spawned.map_err(|error| {
+            if error.kind() == std::io::ErrorKind::ConnectionAborted {
+                return FsError::Lost(error.to_string()).into();
+            }
             let way_out = match isolation {
                 Isolation::Unconfined => "",
                 _ => " To ask to run it outside the sandbox, set `escalate`.",

@@ -158,6 +158,10 @@ impl FileSystem for Overlay {
         self.disk.set_mode(path, mode).await
     }
 
+    async fn stamps(&self, paths: Vec<PathBuf>) -> FsResult<Vec<Stamp>> {
+        self.disk.stamps(paths).await
+    }
+
     async fn tidy(&self, path: &Path) {
         self.disk.tidy(path).await;
     }

@@ -20,10 +20,10 @@ pub struct Wanted {
 /// Plans the change that `decide` makes of the file's content.
 pub async fn plan(
     cx: CallContext,
-    file: Target,
+    (file, fs): (Target, Arc<dyn FileSystem>),
     decide: impl FnOnce(&CallContext, &Target, Option<&[u8]>) -> Result<Wanted, ToolError>,
 ) -> Result<Plan, ToolError> {
-    let before = cx.get::<dyn FileSystem>()?.read(&file.path, MAX_FILE).await;
+    let before = fs.read(&file.path, MAX_FILE).await;
     let decided = before.map_err(ToolError::from).and_then(|before| {
         let wanted = decide(&cx, &file, before.as_deref())?;
         let diff = text::diff(&file.name, before.as_deref(), wanted.after.as_deref());

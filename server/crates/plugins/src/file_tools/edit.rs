@@ -33,7 +33,7 @@ impl TypedTool for Edit {
     }
 
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
-        let file = Target::resolve(&cx, &args.path).await?;
+        let file = Target::resolve_for(&cx, &args.path, Next::Read).await?;
         change::plan(cx, file, |cx, file, before| {
             let before = before.ok_or_else(|| FsError::NotFound(file.path.clone()))?;
             let all = args.replace_all.unwrap_or(false);

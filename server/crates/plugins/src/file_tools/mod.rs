@@ -11,7 +11,8 @@ mod seen;
 mod tests;
 mod write;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
 use belay_protocol::Location;
@@ -45,12 +46,33 @@ struct Target {
 
 impl Target {
     async fn resolve(cx: &CallContext, path: &str) -> Result<Self, ToolError> {
+        let path = cx
+            .get::<dyn FileSystem>()?
+            .resolve(Self::named(path)?)
+            .await?;
+        Self::new(cx, path)
+    }
+
+    /// Also gives the file system on which to do `next`.
+    async fn resolve_for(
+        cx: &CallContext,
+        path: &str,
+        next: Next,
+    ) -> Result<(Self, Arc<dyn FileSystem>), ToolError> {
+        let (path, fs) = resolve_for(cx.get()?, &cx.session, Self::named(path)?, next).await?;
+        Ok((Self::new(cx, path)?, fs))
+    }
+
+    fn named(path: &str) -> Result<&Path, ToolError> {
         // Resolving drops the slash, and a file would take the folder's name.
         if path.ends_with('/') {
             let message = format!("{path} names a folder. Give the path of a file.");
             return Err(ToolError::new(codes::INVALID_ARGUMENTS, message));
         }
-        let path = cx.get::<dyn FileSystem>()?.resolve(path.as_ref()).await?;
+        Ok(path.as_ref())
+    }
+
+    fn new(cx: &CallContext, path: PathBuf) -> Result<Self, ToolError> {
         let name = cx.get::<Workspace>()?.display(&path);
         Ok(Self { path, name })
     }

@@ -1,5 +1,7 @@
 //! `read`: a file's text as it is, without line numbers, so that any part of it can anchor an edit.
 
+use std::sync::Arc;
+
 use belay_protocol::{Card, Image, Location};
 use belay_seams::*;
 use schemars::JsonSchema;
@@ -38,7 +40,6 @@ impl TypedTool for Read {
     }
 
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
-        let file = Target::resolve(&cx, &args.path).await?;
         let range = LineRange {
             first: args.offset.unwrap_or(1).max(1),
             max_lines: (args.limit.filter(|&limit| limit > 0))
@@ -46,12 +47,18 @@ impl TypedTool for Read {
             max_bytes: MAX_BYTES,
             max_line_bytes: MAX_LINE_BYTES,
         };
+        let (file, fs) = Target::resolve_for(&cx, &args.path, Next::Lines(range)).await?;
         let access = vec![Access::Read(file.path.clone())];
-        Ok(Plan::new(access, read(cx, file, range)))
+        Ok(Plan::new(access, read(cx, fs, file, range)))
     }
 }
 
-async fn read(cx: CallContext, file: Target, range: LineRange) -> Result<Excerpt, ToolError> {
+async fn read(
+    cx: CallContext,
+    fs: Arc<dyn FileSystem>,
+    file: Target,
+    range: LineRange,
+) -> Result<Excerpt, ToolError> {
     if let Some(image) = keep_image(&cx.view, &file.path).await? {
         return Ok(Excerpt {
             location: file.at(1),
@@ -59,7 +66,7 @@ async fn read(cx: CallContext, file: Target, range: LineRange) -> Result<Excerpt
             ..Excerpt::default()
         });
     }
-    let fs = cx.get::<dyn FileSystem>()?;
+
     let (lines, first) = (fs.read_lines(&file.path, range).await?, range.first);
     if lines.count == 0 && first > 1 {
         let total = lines.total.map(|total| format!(", at line {total}"));

@@ -31,7 +31,8 @@ impl TypedTool for Delete {
 
     async fn plan(&self, cx: CallContext, args: DeleteArgs) -> Result<Plan, ToolError> {
         let file = not_a_link(&cx, &args.path).await?;
-        change::plan(cx, file, |_, file, before| {
+        let fs = cx.get()?;
+        change::plan(cx, (file, fs), |_, file, before| {
             before.ok_or_else(|| FsError::NotFound(file.path.clone()))?;
             Ok(Wanted {
                 after: None,

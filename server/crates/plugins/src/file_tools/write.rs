@@ -49,7 +49,7 @@ impl TypedTool for Write {
     }
 
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
-        let file = Target::resolve(&cx, &args.path).await?;
+        let file = Target::resolve_for(&cx, &args.path, Next::Read).await?;
         change::plan(cx, file, |cx, file, before| {
             let content = unmasked(cx, args.content, before.unwrap_or_default())?;
             let after = match before {

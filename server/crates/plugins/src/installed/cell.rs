@@ -26,7 +26,7 @@ pub async fn prepare(
     folder: &Path,
     session: &Session,
 ) -> Result<Launch, String> {
-    let (view, wanted) = (session.view(), &manifest.permissions);
+    let (view, wanted) = (local_view(&session.view()), &manifest.permissions);
     let workspace = view.get::<Workspace>().map_err(|it| it.to_string())?;
     let (root, home) = (&workspace.root, std::env::home_dir());
     let folder = folder.canonicalize().map_err(|it| it.to_string())?;

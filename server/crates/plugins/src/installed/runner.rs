@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use belay_protocol::Notice;
 use belay_protocol::plugin::{Initialize, Request};
-use belay_seams::{Deltas, Isolation, Session, Subprocess};
+use belay_seams::{Deltas, Isolation, Session, Subprocess, local_view};
 use parking_lot::Mutex;
 
 use super::link::{Failure, Link};
@@ -95,7 +95,10 @@ impl Runner {
         let manifest = &self.release.manifest;
         let launch = cell::prepare(manifest, &self.folder, session).await;
         let launch = launch.map_err(|why| (why, false))?;
-        let (view, isolation) = (session.view(), Isolation::Confined(launch.confinement));
+        let (view, isolation) = (
+            local_view(&session.view()),
+            Isolation::Confined(launch.confinement),
+        );
         let programs = view.get::<dyn Subprocess>().map_err(|it| unstarted(&it))?;
         let process = programs.spawn_service(&view, launch.program, isolation);
         let process = process.await.map_err(|it| unstarted(&it))?;

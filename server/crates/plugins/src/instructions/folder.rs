@@ -17,7 +17,7 @@ pub async fn files(
     folder: &Path,
     owner: Owner,
 ) -> Vec<(String, String)> {
-    let mut names = briefing::names(session, folder).await;
+    let mut names = briefing::names(session, folder, owner).await;
     names.retain(|name| is_instructions(name));
     names.sort_by_key(|name| name.to_lowercase());
     let mut files: Vec<(String, String)> = Vec::new();

@@ -172,8 +172,14 @@ impl OnRequest for Hooks {
 #[async_trait]
 impl PreExecute for Hooks {
     async fn pre_execute(&self, cx: &CallContext, access: &[Access]) -> Permission {
+        let writes = |it: &Access| matches!(it, Access::Write { .. });
+        let of_files = cx.call.name == "read" || access.iter().any(writes);
         let paths = access.iter().filter_map(|access| match access {
-            Access::Read(path) | Access::Write { path, .. } => Some(path.clone()),
+            // To list a file as if it might be a folder can cost a round trip.
+            Access::Read(path) | Access::Write { path, .. } if of_files => {
+                path.parent().map(Into::into)
+            }
+            Access::Read(path) => Some(path.clone()),
             _ => None,
         });
         cx.session

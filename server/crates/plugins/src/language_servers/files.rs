@@ -2,7 +2,7 @@
 //! since the last, whoever changed it: open files by their text, and the rest as changes on disk.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
 use belay_seams::*;
@@ -41,9 +41,6 @@ pub struct Open {
     pub sent_at: u64,
     used: i64,
 }
-
-/// Absent where the file cannot be examined from here.
-type Stamp = Option<(u64, i64, i64)>;
 
 pub fn decode(file: &[u8]) -> Option<Rope> {
     let body = Encoding::decode(file);
@@ -162,23 +159,14 @@ impl Server {
         let Ok(fs) = cx.view.get::<dyn FileSystem>() else {
             return;
         };
-        let Ok(found) = fs.glob(query).await else {
+        let Ok(mut found) = fs.glob(query).await else {
             return;
         };
-        let stamps = tokio::task::spawn_blocking(|| {
-            let stamp = |path: &Path| {
-                path.metadata()
-                    .ok()
-                    .map(|it| (it.size(), it.ctime(), it.ctime_nsec()))
-            };
-            HashMap::from_iter(
-                found
-                    .items
-                    .into_iter()
-                    .map(|path| (path.clone(), stamp(&path))),
-            )
-        });
-        let Ok(now) = stamps.await else { return };
+        found.items.retain(|path| path.to_str().is_some());
+        let Ok(stamps) = fs.stamps(found.items.clone()).await else {
+            return;
+        };
+        let now: HashMap<_, _> = found.items.into_iter().zip(stamps).collect();
         let mut changes = Vec::new();
         if let Some(before) = &self.files.on_disk {
             for (path, stamp) in &now {

@@ -10,7 +10,7 @@ mod write;
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -100,6 +100,14 @@ impl FileSystem for Disk {
     async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()> {
         let permissions = Permissions::from_mode(mode & 0o777);
         open(path)?.0.set_permissions(permissions).map_err(at(path))
+    }
+
+    async fn stamps(&self, paths: Vec<PathBuf>) -> FsResult<Vec<Stamp>> {
+        let stamp = |path: PathBuf| {
+            let file = path.metadata().ok()?;
+            Some((file.size(), file.ctime(), file.ctime_nsec()))
+        };
+        blocking(move || Ok(paths.into_iter().map(stamp).collect())).await
     }
 
     async fn tidy(&self, path: &Path) {

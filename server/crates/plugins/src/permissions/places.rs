@@ -34,6 +34,13 @@ const CREDENTIAL_STORES: &[&str] = &[
     "Library/Keychains",
 ];
 
+/// belay's usual folders under the home folder, which on another machine are not the workspace's.
+const USUAL_FOLDERS: [&str; 3] = [
+    ".config/belay",
+    ".local/share/belay",
+    "Library/Application Support/belay",
+];
+
 /// What belay keeps in its own folders.
 const OWN: [&str; 5] = [
     "config.toml",
@@ -82,8 +89,11 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
     let stores = home
         .iter()
         .flat_map(|home| CREDENTIAL_STORES.iter().map(|store| home.join(store)));
+    let usual = home.iter().filter(|_| workspace.opened.is_some());
+    let usual = Vec::from_iter(usual.flat_map(|home| USUAL_FOLDERS.map(|it| home.join(it))));
     let own = [&workspace.config_dir, &workspace.data_dir]
         .into_iter()
+        .chain(&usual)
         .flat_map(|folder| match root.starts_with(real(folder)) {
             true => OWN.map(|name| folder.join(name)).to_vec(),
             false => vec![folder.clone()],
@@ -116,6 +126,26 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
         spilled,
         links: links.take(),
     }
+}
+
+/// The paths whose links [`resolve`] asks `host` to follow.
+pub fn named(config: &Config, workspace: &Workspace, host: &dyn Host) -> Vec<PathBuf> {
+    struct Noting<'a>(&'a dyn Host, parking_lot::Mutex<Vec<PathBuf>>);
+    impl Host for Noting<'_> {
+        fn os(&self) -> &str {
+            self.0.os()
+        }
+        fn home(&self) -> Option<PathBuf> {
+            self.0.home()
+        }
+        fn real(&self, path: &Path) -> PathBuf {
+            self.1.lock().push(path.into());
+            self.0.real(path)
+        }
+    }
+    let noting = Noting(host, Default::default());
+    resolve(config, workspace, Some(&noting));
+    noting.1.into_inner()
 }
 
 /// Sorted, and without those that lie inside another.

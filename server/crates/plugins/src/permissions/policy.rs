@@ -22,7 +22,10 @@ pub struct Policy {
 
 /// The places of one turn. Resolving them anew for each call would cost more than most calls do.
 #[derive(Default)]
-struct TurnPlaces(Mutex<Option<(u64, Arc<places::Places>)>>);
+struct TurnPlaces(Mutex<Option<(Occasion, Arc<places::Places>)>>);
+
+/// The turn, and the workspace and home folder, which change with the machine.
+type Occasion = (u64, [Option<PathBuf>; 2], Option<PathBuf>);
 
 /// Why one access needs the user, and the rules that would spare them the question.
 struct Question(String, Vec<Rule>);
@@ -32,28 +35,41 @@ impl Policy {
         Self { config, workspace }
     }
 
+    /// The workspace's own policy speaks of this machine, also to a session that works on another.
+    fn view(&self, session: &Session) -> belay_kernel::View {
+        match self.workspace.opened {
+            None => local_view(&session.view()),
+            Some(_) => session.view(),
+        }
+    }
+
     fn mode(&self, session: &Session) -> Mode {
         Mode::in_force(session, self.config.mode)
     }
 
     fn places(&self, session: &Session) -> Arc<places::Places> {
-        let (turn, cached) = (
-            session.state(|state| state.turns),
+        let (host, cached) = (
+            self.view(session).get::<dyn Host>().ok(),
             session.local::<TurnPlaces>(),
         );
+        let now = (
+            session.state(|state| state.turns),
+            [
+                Some(self.workspace.root.clone()),
+                self.workspace.opened.clone(),
+            ],
+            host.as_ref().and_then(|it| it.home()),
+        );
         let mut cached = cached.0.lock();
-        cached.take_if(|(of_turn, _)| *of_turn != turn);
+        cached.take_if(|(then, _)| *then != now);
         let resolve = || {
-            (
-                turn,
-                Arc::new(places::resolve(
-                    &self.config,
-                    &self.workspace,
-                    session.view().get::<dyn Host>().ok().as_deref(),
-                )),
-            )
+            Arc::new(places::resolve(
+                &self.config,
+                &self.workspace,
+                host.as_deref(),
+            ))
         };
-        cached.get_or_insert_with(resolve).1.clone()
+        cached.get_or_insert_with(|| (now, resolve())).1.clone()
     }
 
     /// Rules that cannot be read allow nothing.
@@ -232,9 +248,15 @@ impl Confiner for Policy {
     }
 
     fn exposes_git(&self, session: &Session) -> bool {
-        let sandbox = session.view().get::<dyn Sandbox>();
+        let sandbox = self.view(session).get::<dyn Sandbox>();
         !sandbox.is_ok_and(|it| it.status().protects_inside_writable)
             && !self.rules(session).contains(&Rule::AcceptWritableGit)
+    }
+
+    fn named(&self, session: &Session) -> Vec<PathBuf> {
+        let host = self.view(session).get::<dyn Host>();
+        host.map(|host| places::named(&self.config, &self.workspace, &*host))
+            .unwrap_or_default()
     }
 
     fn links(&self, session: &Session) -> BTreeMap<PathBuf, PathBuf> {

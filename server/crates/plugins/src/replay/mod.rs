@@ -46,6 +46,7 @@ fn faces_world(plugin: &str) -> bool {
         "model",
         "plugins",
         "reload",
+        "remote",
         "review",
         "sandbox",
         "scripted",

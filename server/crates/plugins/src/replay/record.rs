@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, Scope, seams};
+use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, Scope, View, seams};
 use belay_protocol::*;
 use belay_seams::*;
 use parking_lot::Mutex;
@@ -39,6 +39,8 @@ pub struct Setup {
     pub os: String,
     pub home: Option<PathBuf>,
     pub root: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opened: Option<PathBuf>,
     pub config_dir: PathBuf,
     pub data_dir: PathBuf,
     /// Those that are not defaults, of the plugins that a replay runs.
@@ -213,11 +215,21 @@ struct Hooks {
 }
 
 impl Hooks {
-    fn setup(&self) -> Setup {
+    /// The session's own, which may be on another machine.
+    fn workspace(&self, view: &View) -> Arc<Workspace> {
+        view.get().unwrap_or_else(|_| self.workspace.clone())
+    }
+
+    fn setup(&self, view: &View) -> Setup {
+        let (workspace, host) = (self.workspace(view), view.get::<dyn Host>().ok());
         let mut setup = Setup {
-            os: std::env::consts::OS.into(),
-            home: std::env::home_dir(),
-            root: self.workspace.root.clone(),
+            os: host
+                .as_deref()
+                .map_or(std::env::consts::OS, Host::os)
+                .into(),
+            home: host.as_deref().map_or_else(std::env::home_dir, Host::home),
+            root: workspace.root.clone(),
+            opened: workspace.opened.clone(),
             config_dir: self.workspace.config_dir.clone(),
             data_dir: self.workspace.data_dir.clone(),
             ..Setup::default()
@@ -231,9 +243,19 @@ impl Hooks {
                 it.origin.layer != "base"
                     && (!faces_world(plugin.id) || it.key == format!("{}.enabled", plugin.id))
             });
-            setup.settings.extend(chosen.map(|it| (it.key, it.value)));
+            setup
+                .settings
+                .extend(chosen.map(|it| without_machine(it.key, it.value)));
         }
         setup
+    }
+}
+
+/// Of a preset's machine, only that the preset exists. A replay reaches no machine.
+fn without_machine(key: String, value: Value) -> (String, Value) {
+    match Vec::from_iter(key.splitn(4, '.'))[..] {
+        ["presets", name, "remote", ..] => (format!("presets.{name}"), serde_json::json!({})),
+        _ => (key.clone(), value),
     }
 }
 
@@ -254,7 +276,7 @@ impl PreStep for Hooks {
         let (seen, generation) = (session.local::<Seen>(), step.view.generation());
         let reloaded = seen.generation.swap(generation, Relaxed) != generation;
         if reloaded {
-            Record::Setup(self.setup()).log_if_new(session);
+            Record::Setup(self.setup(&step.view)).log_if_new(session);
         }
         if is_new_turn(session, &seen.setup_turn) || reloaded {
             let origin = Origin {
@@ -332,7 +354,7 @@ impl PreExecute for Hooks {
         }
         let plan = access
             .iter()
-            .map(|it| Touch::of(it, &cx.call, &self.workspace));
+            .map(|it| Touch::of(it, &cx.call, &self.workspace(&cx.view)));
         Record::Plan(plan.collect()).log(session, Some(cx.seq));
         Permission::Allow
     }

@@ -122,6 +122,7 @@ impl Score {
             calls: HashMap::new(),
         };
         score.mark_turns();
+        score.mark_unreached();
         score.follow_calls();
         score
     }
@@ -156,6 +157,25 @@ impl Score {
                         self.roles[at - length..=at].fill(Role::Repair);
                     }
                 }
+                _ => {}
+            }
+        }
+    }
+
+    /// A turn that ended while it waited for another machine says nothing of the loop from there on.
+    fn mark_unreached(&mut self) {
+        let (mut unstepped, mut connecting) = (None, false);
+        for (at, event) in self.events.iter().enumerate() {
+            match &event.body {
+                Body::TurnStart(_) => (unstepped, connecting) = (Some(at), false),
+                Body::Notice(notice) if notice.plugin == "remote" => connecting = true,
+                Body::StepStart(_) | Body::HookDecision(_) => {
+                    (unstepped, connecting) = (None, false)
+                }
+                Body::TurnEnd(_) if connecting => match unstepped {
+                    Some(start) => self.roles[start..=at].fill(Role::Late),
+                    None => self.roles[at] = Role::Repair,
+                },
                 _ => {}
             }
         }

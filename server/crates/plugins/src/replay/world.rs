@@ -40,6 +40,7 @@ impl RecordedMachine {
     pub fn workspace(&self) -> Workspace {
         Workspace {
             root: self.1.root.clone(),
+            opened: self.1.opened.clone(),
             config_dir: self.1.config_dir.clone(),
             data_dir: self.1.data_dir.clone(),
         }

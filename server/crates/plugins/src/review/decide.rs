@@ -81,7 +81,8 @@ impl Reviewer {
         if !concerned {
             return Ok(false);
         }
-        let (file, mut ledger) = placed(ledger, self.read(path).await?).await?;
+        let file = self.read(self.far_files(&ledger).await?, path).await?;
+        let (file, mut ledger) = placed(ledger, file).await?;
         ledger.hunks.retain(|hunk| selects(which, hunk));
         if matches!(which, Selection::Hunks(_, ids) if ids.len() > ledger.hunks.len()) {
             left.push(format!(

@@ -78,10 +78,15 @@ impl Review for Reviewer {
         if ledger.hunks.is_empty() {
             return Ok(Vec::new());
         }
+        let far = self.far_files(&ledger).await?;
+        // A local buffer is not the file that was changed on another machine.
+        if far.is_some() && text.is_some() {
+            return Ok(Vec::new());
+        }
         // An editor keeps showing a file that was deleted.
         let file = match text {
             Some(text) if ledger.hunks.iter().all(|hunk| hunk.exists) => Some(text.into_bytes()),
-            _ => self.read(path).await?,
+            _ => self.read(far, path).await?,
         };
         let (_, ledger) = placed(ledger, file).await?;
         Ok(ledger.hunks.iter().map(|hunk| self.shown(hunk)).collect())
@@ -133,8 +138,27 @@ impl Reviewer {
         Ok(value)
     }
 
-    async fn read(&self, path: &Path) -> AgentResult<Option<Vec<u8>>> {
-        let fs = self.scope.view().get::<dyn FileSystem>()?;
+    /// The files of the machine on which the hunks were made, unless that is this one.
+    async fn far_files(&self, ledger: &ledger::Ledger) -> AgentResult<Option<Arc<dyn FileSystem>>> {
+        let origins = ledger.hunks.iter().map(|hunk| &hunk.latest().origin);
+        match (
+            self.scope.view().get::<dyn Machines>(),
+            origins.max_by_key(|it| it.seq),
+        ) {
+            (Ok(machines), Some(it)) => machines
+                .files_at(&it.session, it.seq)
+                .await
+                .map_err(invalid),
+            _ => Ok(None),
+        }
+    }
+
+    async fn read(
+        &self,
+        far: Option<Arc<dyn FileSystem>>,
+        path: &Path,
+    ) -> AgentResult<Option<Vec<u8>>> {
+        let fs = far.map_or_else(|| self.scope.view().get(), Ok)?;
         fs.read(path, MAX_FILE).await.map_err(invalid)
     }
 

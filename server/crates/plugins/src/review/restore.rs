@@ -18,11 +18,18 @@ impl Reviewer {
         view: &View,
         path: &Path,
     ) -> AgentResult<()> {
+        let machines = view.get::<dyn Machines>().ok();
+        if let Some(place) = machines.and_then(|it| it.left_behind(session, path)) {
+            return Err(invalid(format!(
+                "it was changed on {place}, where the session does not work now, so it was left"
+            )));
+        }
+        let workspace = view.get::<Workspace>()?;
         let confiner = view.get::<dyn Confiner>().ok();
         let places = confiner
             .and_then(|it| it.confinement(session))
             .unwrap_or_default();
-        let mut folders = [&self.workspace.root].into_iter().chain(&places.writable);
+        let mut folders = [&workspace.root].into_iter().chain(&places.writable);
         let Some(below) = folders.find_map(|folder| path.strip_prefix(folder).ok()) else {
             return Err(invalid("it is outside the workspace, so it was left"));
         };
@@ -56,7 +63,7 @@ impl Reviewer {
         change: Change,
         mode: Option<u32>,
     ) -> AgentResult<Option<String>> {
-        let view = &session.view();
+        let view = &session.prepared().await?;
         self.check_place(session, view, &change.path).await?;
         let by = Author {
             session,

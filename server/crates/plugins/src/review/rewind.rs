@@ -48,6 +48,7 @@ impl Rewind for Reviewer {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
         let agent = self.scope.view().get::<dyn Agents>()?.open(id).await?;
         let (session, undo) = (agent.session(), stretch == Stretch::LastRevert);
+        let view = session.prepared().await?;
         let (store, id) = (self.store.clone(), id.clone());
         let (files, reverted) = aside(move || collect(&*store, &id, stretch)).await??;
         let mut files = Vec::from_iter(files);
@@ -58,10 +59,15 @@ impl Rewind for Reviewer {
         for (path, writes) in files {
             let name = self.workspace.display(path.as_ref());
             let one = async {
-                self.check_place(session, &session.view(), path.as_ref())
-                    .await?;
+                self.check_place(session, &view, path.as_ref()).await?;
                 let (plan, mode) = self
-                    .plan(path.as_ref(), writes, reverted.clone(), confirmed)
+                    .plan(
+                        view.get()?,
+                        path.as_ref(),
+                        writes,
+                        reverted.clone(),
+                        confirmed,
+                    )
                     .await?;
                 decided.left.extend(plan.left);
                 if plan.change.before == plan.change.after && mode.is_none() {
@@ -125,12 +131,16 @@ impl Reviewer {
     /// Also gives the mode to set.
     async fn plan(
         &self,
+        fs: Arc<dyn FileSystem>,
         path: &Path,
         writes: Writes,
         reverted: Reverted,
         confirmed: bool,
     ) -> AgentResult<(Plan, Option<u32>)> {
-        let (name, file) = (self.workspace.display(path), self.read(path).await?);
+        let (name, file) = (
+            self.workspace.display(path),
+            fs.read(path, MAX_FILE).await.map_err(invalid)?,
+        );
         let (writes, doubtful): (Writes, Writes) = writes
             .into_iter()
             .partition(|(it, _)| confirmed || !it.doubtful);
@@ -139,13 +149,7 @@ impl Reviewer {
             modes().find_map(|it| it.mode_before),
             modes().rev().find_map(|it| it.mode_after),
         );
-        let found = self
-            .scope
-            .view()
-            .get::<dyn FileSystem>()?
-            .mode(path)
-            .await
-            .ok();
+        let found = fs.mode(path).await.ok();
         let recreated = modes().any(|it| it.after.is_none());
 
         let change = Change {

@@ -136,20 +136,23 @@ impl Sandbox for Platform {
 #[async_trait]
 impl Checkup for Platform {
     async fn examine(&self, _: &View, _: bool) -> Finding {
-        let status = self.status();
-        let (health, text) = match (status.backend, status.protects_inside_writable) {
-            (Some(name), true) => (Health::Ok, format!("{name} confines commands")),
-            (Some(name), false) => (
-                Health::Warning,
-                format!("{name} confines commands, but cannot protect .git and .belay"),
-            ),
-            (None, _) => (
-                Health::Warning,
-                "none, so each command needs an approval".into(),
-            ),
-        };
-        health.because(format!("{text} ({})", status.reason))
+        finding(&self.status())
     }
+}
+
+pub(crate) fn finding(status: &SandboxStatus) -> Finding {
+    let (health, text) = match (status.backend, status.protects_inside_writable) {
+        (Some(name), true) => (Health::Ok, format!("{name} confines commands")),
+        (Some(name), false) => (
+            Health::Warning,
+            format!("{name} confines commands, but cannot protect .git and .belay"),
+        ),
+        (None, _) => (
+            Health::Warning,
+            "none, so each command needs an approval".into(),
+        ),
+    };
+    health.because(format!("{text} ({})", status.reason))
 }
 
 /// Runs a back end's program to see whether it may do its work here.

@@ -58,7 +58,7 @@ struct Scanner {
 
 impl Scanner {
     async fn add(&self, session: &Session, folder: &Path, owner: Owner, found: &mut FoundSkills) {
-        let names = briefing::names(session, folder).await;
+        let names = briefing::names(session, folder, owner).await;
         let Some(name) = names.iter().find(|it| it.eq_ignore_ascii_case(FILE)) else {
             return;
         };
@@ -90,7 +90,7 @@ impl SkillSource for Scanner {
     async fn skills(&self, session: &Arc<Session>) -> FoundSkills {
         let mut found = FoundSkills::default();
         for (root, owner) in &self.roots {
-            let names = briefing::names(session, root).await;
+            let names = briefing::names(session, root, *owner).await;
             if names.len() > MAX_IN_FOLDER {
                 let root = self.workspace.display(root);
                 found.problems.push(format!(

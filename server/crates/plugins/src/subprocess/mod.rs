@@ -43,10 +43,12 @@ impl Plugin for Subprocesses {
     }
 }
 
-struct Local(Config);
-
 #[derive(Default)]
-struct Workers {
+pub(crate) struct Local(Config);
+
+/// One session's.
+#[derive(Default)]
+pub(crate) struct Workers {
     confined: Mutex<Option<Running>>,
     unconfined: Mutex<Option<Running>>,
 }
@@ -68,7 +70,30 @@ impl Subprocess for Local {
         isolation: Isolation,
     ) -> io::Result<Box<dyn Process>> {
         let (view, workers) = (session.view(), session.local::<Workers>());
-        let hidden = hidden(&view);
+        self.spawn_among(&workers, &view, hidden(&view), program, isolation)
+            .await
+    }
+
+    async fn spawn_service(
+        &self,
+        view: &View,
+        program: Program,
+        isolation: Isolation,
+    ) -> io::Result<Box<dyn Process>> {
+        self.spawn_alone(view, &hidden(view), program, isolation)
+            .await
+    }
+}
+
+impl Local {
+    pub async fn spawn_among(
+        &self,
+        workers: &Workers,
+        view: &View,
+        hidden: Vec<String>,
+        program: Program,
+        isolation: Isolation,
+    ) -> io::Result<Box<dyn Process>> {
         let (slot, confinement) = match &isolation {
             Isolation::Confined(confinement) => (&workers.confined, Some(confinement)),
             Isolation::Unconfined => (&workers.unconfined, None),
@@ -82,7 +107,7 @@ impl Subprocess for Local {
         let running = match current {
             Some(running) => running,
             None => Running {
-                worker: self.worker(&view, &isolation).await?,
+                worker: self.worker(view, &hidden, &isolation).await?,
                 guarded: guarded(confinement),
                 isolation,
                 hidden,
@@ -93,20 +118,24 @@ impl Subprocess for Local {
         Ok(Box::new(process.started().await?))
     }
 
-    async fn spawn_service(
+    pub async fn spawn_alone(
         &self,
         view: &View,
+        hidden: &[String],
         program: Program,
         isolation: Isolation,
     ) -> io::Result<Box<dyn Process>> {
-        let mut worker = self.worker(view, &isolation).await?;
+        let mut worker = self.worker(view, hidden, &isolation).await?;
         let process = worker.spawn(&program)?.started().await?;
         Ok(Box::new(process.owning(worker)))
     }
-}
 
-impl Local {
-    async fn worker(&self, view: &View, isolation: &Isolation) -> io::Result<Worker> {
+    async fn worker(
+        &self,
+        view: &View,
+        hidden: &[String],
+        isolation: &Isolation,
+    ) -> io::Result<Worker> {
         let binary = self.0.binary.as_deref();
         let enclosure = match isolation {
             Isolation::Confined(confinement) => {
@@ -116,12 +145,12 @@ impl Local {
             }
             Isolation::Unconfined => None,
         };
-        Worker::start(binary, enclosure, &hidden(view)).await
+        Worker::start(binary, enclosure, hidden).await
     }
 }
 
 /// The environment variables that no child inherits.
-fn hidden(view: &View) -> Vec<String> {
+pub(crate) fn hidden(view: &View) -> Vec<String> {
     let secrets = view.all::<SecretVariable>().map(|item| item.name);
     secrets.chain(["BELAY_API_KEY"]).map(Into::into).collect()
 }

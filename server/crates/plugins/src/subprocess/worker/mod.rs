@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wire::{Kind, encode};
 
-/// The variable that holds a worker's [`Role`]. Without it, it serves unconfined.
+/// The variable that holds a worker's [`Role`]. Without it, belay is on another machine.
 const ROLE: &str = "BELAY_WORKER_ROLE";
 
 #[derive(Serialize, Deserialize)]
@@ -34,8 +34,15 @@ pub(super) enum Role {
 }
 
 /// Call it first thing, with no other thread running: restrictions bind only the calling thread.
-pub fn main() -> ExitCode {
-    match run() {
+pub fn main(remote: impl FnOnce() -> io::Result<()>) -> ExitCode {
+    if rustix::termios::isatty(io::stdin()) {
+        eprintln!("belay starts `belay worker` itself, without a terminal; try `belay run`.");
+        return 2.into();
+    }
+    let Some(role) = std::env::var_os(ROLE) else {
+        return remote().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    };
+    match run(&role) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let frame = encode(0, Kind::Failed, error.to_string().as_bytes());
@@ -45,15 +52,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run() -> io::Result<()> {
-    if rustix::termios::isatty(io::stdin()) {
-        eprintln!("belay starts `belay worker` itself, to run commands; try `belay run`.");
-        std::process::exit(2);
-    }
-    let role = match std::env::var_os(ROLE) {
-        Some(role) => serde_json::from_slice(role.as_encoded_bytes())?,
-        None => Role::Serve(None),
-    };
+fn run(role: &OsStr) -> io::Result<()> {
+    let role = serde_json::from_slice(role.as_encoded_bytes())?;
     let _descendants = descendants::Adopted::new()?;
     if let Role::Serve(Some(restriction)) = &role {
         restriction.limits.map_or(Ok(()), limit)?;

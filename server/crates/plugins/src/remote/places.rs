@@ -1,0 +1,167 @@
+//! Where a session has worked. It is logged, since the same path names different files on two machines.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use belay_kernel::{Plugin, Scope};
+use belay_protocol::{Body, Event, PluginRecord, Seq, SessionId, UserMessage};
+use belay_seams::*;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::files::Files;
+use super::link::Link;
+use super::protocol::failed;
+use super::{Machine, Remote, USUAL};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// `None` is the local workspace.
+    place: Option<String>,
+    /// The name of the [`Machine`] that led there.
+    machine: String,
+}
+
+impl Place {
+    fn of(session: &Session) -> Self {
+        let machine = session.view().get::<Whereabouts>();
+        machine.map_or(Self::default(), |it| Self {
+            place: Some(it.link.place()),
+            machine: it.machine.clone(),
+        })
+    }
+
+    fn logged(event: &Event) -> Option<Self> {
+        match &event.body {
+            Body::PluginRecord(it) if it.plugin == Remote::ID => Self::deserialize(&it.value).ok(),
+            _ => None,
+        }
+    }
+}
+
+/// In the view of a session that works elsewhere.
+pub struct Whereabouts {
+    pub machine: String,
+    pub link: Arc<Link>,
+}
+
+impl belay_kernel::Seam for Whereabouts {
+    const NAME: &str = "whereabouts";
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Worked {
+    now: Place,
+    /// The files whose latest change was made on another machine.
+    changed: BTreeMap<String, String>,
+}
+
+impl Fold for Worked {
+    fn apply(&mut self, event: &Event) {
+        match (&event.body, &self.now.place) {
+            (Body::FsWrite(write), Some(place)) => {
+                self.changed.insert(write.path.clone(), place.clone());
+            }
+            (Body::FsWrite(write), None) => _ = self.changed.remove(&write.path),
+            _ => {
+                if let Some(place) = Place::logged(event) {
+                    self.now = place;
+                }
+            }
+        }
+    }
+}
+
+pub struct Places {
+    pub scope: Scope,
+    /// What `files_at` has found in logs, which only grow.
+    pub found: Mutex<HashMap<(SessionId, Seq), Place>>,
+}
+
+#[async_trait]
+impl PreStep for Places {
+    async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
+        let now = Place::of(&step.session);
+        if step
+            .session
+            .fold(|it: &Worked| it.now != now)
+            .unwrap_or(false)
+        {
+            let (plugin, value) = (Remote::ID.into(), serde_json::json!(now));
+            step.session.stage(PluginRecord { plugin, value });
+        }
+        Input::Keep
+    }
+}
+
+impl Places {
+    async fn reach(&self, machine: &str) -> FsResult<Option<(Arc<Link>, Arc<Workspace>)>> {
+        let view = self.scope.view();
+        let Some(machine) = view.named::<Machine>(machine) else {
+            return Ok(None);
+        };
+        let link = machine.link();
+        link.connection().await?;
+        Ok(Some((link, view.get().map_err(failed)?)))
+    }
+
+    async fn place_at(&self, id: &SessionId, seq: Seq) -> FsResult<Place> {
+        let key = (id.clone(), seq);
+        if let Some(place) = self.found.lock().get(&key) {
+            return Ok(place.clone());
+        }
+        let (store, id) = (
+            self.scope.view().get::<dyn Store>().map_err(failed)?,
+            id.clone(),
+        );
+        let scan = tokio::task::spawn_blocking(move || {
+            let mut place = Place::default();
+            let scanned = store.scan(&id, 0, &mut |event| {
+                if let Some(logged) = Place::logged(&event) {
+                    place = logged;
+                }
+                event.seq < seq
+            });
+            scanned.map(|_| place).map_err(failed)
+        });
+        let place = scan.await.map_err(failed)??;
+        self.found.lock().insert(key, place.clone());
+        Ok(place)
+    }
+}
+
+#[async_trait]
+impl Machines for Places {
+    async fn usual(&self) -> FsResult<Option<(Workspace, Arc<dyn FileSystem>)>> {
+        Ok(self.reach(USUAL).await?.map(|(link, local)| {
+            (
+                link.workspace(&local),
+                Arc::new(Files::new(link, &local)) as _,
+            )
+        }))
+    }
+
+    async fn files_at(&self, id: &SessionId, seq: Seq) -> FsResult<Option<Arc<dyn FileSystem>>> {
+        // Without any machine in the config, no log is read for this.
+        if self.scope.view().all::<Machine>().next().is_none() {
+            return Ok(None);
+        }
+        let Place { place, machine } = self.place_at(id, seq).await?;
+        let Some(place) = place else { return Ok(None) };
+        match self.reach(&machine).await? {
+            Some((link, local)) if link.place() == place => {
+                Ok(Some(Arc::new(Files::new(link, &local))))
+            }
+            _ => Err(failed(format!(
+                "it was changed on {place}, where the config no longer leads"
+            ))),
+        }
+    }
+
+    fn left_behind(&self, session: &Session, path: &Path) -> Option<String> {
+        let then = session.fold(|it: &Worked| it.changed.get(&*path.to_string_lossy()).cloned());
+        let then = then.unwrap_or_default();
+        (then != Place::of(session).place).then(|| then.unwrap_or("the local machine".into()))
+    }
+}

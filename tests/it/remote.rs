@@ -1,0 +1,469 @@
+//! Remote execution: through a real sshd, and through `env` where the way there does not matter.
+
+mod cases;
+mod sshd;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::shell::bash;
+use crate::support::lsp::{Lsp, uri};
+use crate::support::{Model, Reply, World, wait_until};
+use sshd::Sshd;
+
+/// Another machine's workspace and home folder, and a PATH with belay on it.
+struct Far {
+    root: PathBuf,
+    home: PathBuf,
+    path: String,
+    folder: TempDir,
+}
+
+impl Far {
+    fn new() -> Self {
+        let folder = tempfile::Builder::new()
+            .prefix("belay-far-")
+            .tempdir()
+            .unwrap();
+        let [root, home] = ["the work's $root", "home"].map(|name| {
+            let made = folder.path().canonicalize().unwrap().join(name);
+            fs::create_dir(&made).unwrap();
+            made
+        });
+        let binaries = Path::new(env!("CARGO_BIN_EXE_belay")).parent().unwrap();
+        let path = format!("{}:/usr/bin:/bin", binaries.display());
+        Self {
+            root,
+            home,
+            path,
+            folder,
+        }
+    }
+
+    fn sshd(&self) -> Option<Sshd> {
+        Sshd::start(self.folder.path(), &self.home, &self.path)
+    }
+
+    fn env(&self) -> Vec<String> {
+        let home = format!("HOME={}", self.home.display());
+        vec![
+            "env".into(),
+            "-i".into(),
+            home,
+            format!("PATH={}", self.path),
+        ]
+    }
+
+    fn table(&self, name: &str, command: &[String]) -> String {
+        format!(
+            "[{name}]\ncommand = {}\nroot = {}\n",
+            json!(command),
+            json!(self.root)
+        )
+    }
+
+    fn world(&self, command: &[String], more: &str) -> World {
+        let world = World::new();
+        world.config(&(self.table("remote", command) + more));
+        world
+    }
+
+    /// A command that leaves a process in the background, says so and stays; and a test for both.
+    fn lingering(&self) -> (Reply, impl Fn() -> usize) {
+        let command = "echo run >> runs; setsid sleep 600 & sleep 600 & echo > up; wait";
+        let root = self.root.clone();
+        let alive = move || {
+            let processes = fs::read_dir("/proc").unwrap().flatten();
+            processes
+                .filter(|it| it.path().join("cwd").read_link().is_ok_and(|it| it == root))
+                .count()
+        };
+        (bash(command), alive)
+    }
+}
+
+/// `command`, after a shell script.
+fn after(script: &str, command: &[String]) -> Vec<String> {
+    let shell = ["sh", "-c", &format!("{script}; exec \"$@\""), "sh"].map(String::from);
+    [&shell, command].concat()
+}
+
+fn read(path: &str) -> Reply {
+    Reply::call("read", json!({"path": path}))
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Reply {
+    Reply::call(
+        "edit",
+        json!({"path": path, "old_string": old, "new_string": new}),
+    )
+}
+
+#[test]
+fn a_call_takes_one_round_trip_and_a_change_two() {
+    let far = Far::new();
+    let Some(sshd) = far.sshd() else { return };
+    let log = far.folder.path().join("messages");
+    let relay = [
+        "python3",
+        "-c",
+        include_str!("remote/relay.py"),
+        log.to_str().unwrap(),
+    ];
+    let command = [relay.map(String::from).into(), sshd.command()].concat();
+    let world = far.world(&command, "[permissions]\nmode = 'full'");
+    world.write(far.root.join("a.txt"), "one\n");
+    let steps = [
+        (read("a.txt"), 1),
+        (Reply::call("grep", json!({"pattern": "one"})), 1),
+        (Reply::call("glob", json!({"pattern": "*.txt"})), 1),
+        (bash("cat a.txt"), 1),
+        (edit("a.txt", "one", "two"), 2),
+        (
+            Reply::call("write", json!({"path": "b.txt", "content": "new"})),
+            2,
+        ),
+        (Reply::call("no_such_tool", json!({})), 0),
+    ];
+    let expected = steps.clone().map(|it| it.1);
+    let counts = Arc::new(Mutex::new(Vec::new()));
+    let seen = counts.clone();
+    let model = Model::respond(move |request| {
+        seen.lock().push(log.metadata().unwrap().len());
+        steps
+            .get(request.number - 1)
+            .map_or(Reply::text("Done."), |it| it.0.clone())
+    });
+    world.spawn_with(&model, &["run", "Go."]).wait().ok();
+    assert!(world.results()[..6].iter().all(|it| it.code.is_none()));
+    let counts = counts.lock();
+    assert_eq!(
+        Vec::from_iter(counts.windows(2).map(|it| it[1] - it[0])),
+        expected
+    );
+    // The hello, policy's places, the instructions and two folders of skills.
+    assert_eq!(counts[0], 5);
+}
+
+#[test]
+fn a_dropped_link_is_an_unknown_outcome_without_orphans_and_the_next_call_reconnects() {
+    let far = Far::new();
+    let Some(sshd) = far.sshd() else { return };
+    let world = far.world(
+        &after(
+            "echo $$ > pid; printf 'Welcome!\\nno line end'",
+            &sshd.command(),
+        ),
+        "",
+    );
+    let (lingering, alive) = far.lingering();
+    let model = Model::script([lingering, read("runs"), Reply::text("Done.")]);
+    let run = world.spawn_with(&model, &["run", "Go.", "--approve", "all"]);
+    wait_until("the command", || far.root.join("up").exists());
+    assert!(alive() >= 2);
+    let ssh = Pid::from_raw(world.read("pid").trim().parse().unwrap()).unwrap();
+    kill_process(ssh, Signal::KILL).unwrap();
+    run.wait().ok();
+    let results = world.results();
+    assert!(
+        results[0].text.starts_with("TOOL_OUTCOME_UNKNOWN"),
+        "{results:?}"
+    );
+    assert_eq!(results[1].text, "run\n");
+    wait_until("the end of its processes", || alive() == 0);
+}
+
+#[test]
+fn a_worker_ends_all_when_the_heartbeats_stop() {
+    let far = Far::new();
+    let world = far.world(&far.env(), "silence_ms = 2500");
+    let (lingering, alive) = far.lingering();
+    let model = Model::script([
+        bash("sleep 3; echo patient"),
+        lingering,
+        Reply::text("Done."),
+    ]);
+    let run = world.spawn_with(&model, &["run", "Go.", "--approve", "all"]);
+    wait_until("the command", || far.root.join("up").exists());
+    run.signal(Signal::STOP);
+    wait_until("the end of its processes", || alive() == 0);
+    run.signal(Signal::CONT);
+    run.wait().ok();
+    let results = world.results();
+    assert_eq!(results[0].text, "patient\n");
+    assert!(
+        results[1].text.starts_with("TOOL_OUTCOME_UNKNOWN"),
+        "{results:?}"
+    );
+}
+
+#[test]
+fn a_silent_worker_is_given_up() {
+    let far = Far::new();
+    let world = far.world(&after("echo $$ > pid", &far.env()), "silence_ms = 2000");
+    world.write(far.root.join("a.txt"), "one\n");
+    let pid = world.path("pid");
+    let model = Model::respond(move |request| {
+        if request.number == 1 {
+            let worker = fs::read_to_string(&pid).unwrap().trim().parse().unwrap();
+            kill_process(Pid::from_raw(worker).unwrap(), Signal::STOP).unwrap();
+        }
+        if request.number < 3 {
+            read("a.txt")
+        } else {
+            Reply::text("Done.")
+        }
+    });
+    world.spawn_with(&model, &["run", "Go."]).wait().ok();
+    let results = world.results();
+    assert!(
+        results[0].text.starts_with("TOOL_OUTCOME_UNKNOWN") && results[0].text.contains("silent")
+    );
+    assert_eq!(results[1].text, "one\n");
+}
+
+#[test]
+fn a_machine_that_cannot_be_reached_says_why_and_what_to_do() {
+    let far = Far::new();
+    let script = |text| after(text, &[]);
+    let env = |path: &str| vec!["env".into(), path.to_owned()];
+    let cases: [(Vec<String>, &[&str], [&str; 2]); 7] = [
+        (
+            vec!["no-such-ssh".into()],
+            &[],
+            ["did not start", "remote.command"],
+        ),
+        (
+            script("echo Permission denied >&2; exit 255"),
+            &[],
+            ["Permission denied", "by hand"],
+        ),
+        (
+            script("echo Password: >&2; sleep 600"),
+            &["--set", "remote.connect_ms=700"],
+            ["Password:", "connect_ms"],
+        ),
+        (env("PATH=/nowhere"), &[], ["No such file", "Install belay"]),
+        (
+            script("echo belay-worker 0.0.1; exit"),
+            &[],
+            ["version 0.0.1", "Install belay"],
+        ),
+        (
+            after("exec </dev/null", &far.env()),
+            &[],
+            ["the worker started", "`-i`"],
+        ),
+        (
+            far.env(),
+            &["--set", "remote.root=/no/such/folder"],
+            ["/no/such/folder", "remote.root"],
+        ),
+    ];
+    for (command, options, expected) in cases {
+        let world = far.world(&command, "");
+        let model = Model::script([]);
+        let run = world
+            .spawn_with(&model, &[&["run", "Go."], options].concat())
+            .wait()
+            .fails(1);
+        let doctor = world.run(&[&["doctor"], options].concat()).stdout;
+        for said in [run, doctor] {
+            assert!(
+                expected.iter().all(|it| said.contains(it)),
+                "{command:?}: {said}"
+            );
+        }
+    }
+    for (config, expected) in [
+        ("remote.root = '/a'", "remote.command must"),
+        (
+            "remote = { command = ['env'], program = 'my belay' }",
+            "needs no quoting",
+        ),
+        (
+            "presets.far.remote.root = '/a'",
+            "presets.far.remote.command must",
+        ),
+    ] {
+        let world = World::new();
+        world.config(config);
+        assert!(
+            world.run(&["run", "Go."]).fails(2).contains(expected),
+            "{config}"
+        );
+    }
+    let doctor = far.world(&far.env(), "").run(&["doctor"]).stdout;
+    assert!(
+        doctor.contains(&format!("{} (", far.root.display())),
+        "{doctor}"
+    );
+}
+
+#[test]
+fn ctrl_c_ends_the_wait_for_a_machine_and_a_later_turn_goes_on() {
+    let far = Far::new();
+    let hangs_once = after("test -e tried || { touch tried; sleep 600; }", &far.env());
+    let world = World::new();
+    world.config(&(far.table("presets.far.remote", &hangs_once) + "connect_ms = 600000"));
+    world.write(far.root.join("a.txt"), "one\n");
+    let run = world.spawn_with(&Model::script([]), &["run", "Go.", "--preset", "far"]);
+    wait_until("the command", || world.exists("tried"));
+    run.interrupt().fails(130);
+    let model = Model::respond(|request| match request.number {
+        1 => read("a.txt"),
+        _ => Reply::text("Done."),
+    });
+    world
+        .spawn_with(&model, &["run", "Again.", "--resume", "last"])
+        .wait()
+        .ok();
+    assert_eq!(world.results()[0].text, "one\n");
+}
+
+#[test]
+fn instructions_checks_servers_and_jobs_are_the_far_ones_and_the_users_files_the_near_ones() {
+    let far = Far::new();
+    let world = far.world(
+        &far.env(),
+        "[permissions]\nmode = 'full'\n[checks]\ncommands = ['! grep -H broken a.md']\n\
+         [lsp.servers.small]\ncommand = 'python3'\nargs = ['server.py', 'well']\nextensions = ['txt']",
+    );
+    // The root is found through a link, from the far home folder.
+    std::os::unix::fs::symlink(&far.root, far.home.join("work")).unwrap();
+    world.write("AGENTS.md", "Local rules.");
+    world.write(world.belay_home.join("AGENTS.md"), "My rules.");
+    world.write(far.root.join("AGENTS.md"), "Far rules.");
+    world.write(
+        far.root.join("server.py"),
+        include_str!("language_servers/server.py"),
+    );
+    world.write(far.root.join("a.txt"), "one\n");
+    world.write(far.root.join("a.md"), "sound\n");
+    let model = Model::respond(|request| match request.number {
+        1 => edit("a.md", "sound", "broken"),
+        2 => Reply::call(
+            "lsp",
+            json!({"action": "hover", "path": "a.txt", "line": 1, "symbol": "one"}),
+        ),
+        3 => Reply::call(
+            "job",
+            json!({"command": "test -t 0 && cat a.txt", "tty": true, "until": "exit"}),
+        ),
+        4 => bash("seq 400000"),
+        5 => {
+            let output = request.texts("tool")[3];
+            let file = output
+                .split_whitespace()
+                .find(|it| it.contains("/output/"))
+                .unwrap();
+            let file = &file[..file.find(".txt").unwrap() + 4];
+            Reply::call("read", json!({"path": file, "offset": 200000, "limit": 1}))
+        }
+        _ => Reply::text("Done."),
+    });
+    world
+        .spawn_with(&model, &["run", "Go.", "--set", "remote.root=~/work"])
+        .wait()
+        .ok();
+    let told = model.request(2).texts("user").join("\n");
+    for part in [
+        "Far rules.",
+        "My rules.",
+        "a.md:broken",
+        far.root.to_str().unwrap(),
+    ] {
+        assert!(told.contains(part), "{part}: {told}");
+    }
+    assert!(!told.contains("Local rules."));
+    let results = world.results();
+    assert!(results.iter().all(|it| it.code.is_none()), "{results:?}");
+    assert!(far.root.join("starts").exists() && !world.exists("starts"));
+    assert!(results[2].text.contains("one"), "{results:?}");
+    assert!(results[4].text.starts_with("200000\n"), "{results:?}");
+}
+
+#[test]
+fn a_large_file_is_changed_and_reverted_there_and_never_here() {
+    let far = Far::new();
+    let world = far.world(&far.env(), "");
+    let content = format!("{}end\n", format!("{}\n", "x".repeat(4095)).repeat(4095));
+    world.write(far.root.join("large"), &content);
+    world.turn(&[], [edit("large", "end", "END")]);
+    assert!(world.read(far.root.join("large")) == content.replace("end", "END"));
+
+    let elsewhere = format!("remote.root={}", far.home.display());
+    let refusal = world.run(&["revert", "last", "--set", &elsewhere]).fails(1);
+    assert!(
+        refusal.contains("where the session does not work now"),
+        "{refusal}"
+    );
+    world.run(&["revert", "last"]).ok();
+    assert!(world.read(far.root.join("large")) == content);
+}
+
+#[test]
+fn sessions_of_one_server_work_on_different_machines_and_no_buffer_covers_a_far_file() {
+    let (one, two) = (Far::new(), Far::new());
+    let model =
+        Model::respond(
+            |request| match request.messages().last().unwrap()["role"] == "tool" {
+                true => Reply::text("Done."),
+                false => {
+                    read("a.txt").and_call("write", json!({"path": "new.txt", "content": "new\n"}))
+                }
+            },
+        );
+    let world = World::new().with_model(&model);
+    // The third has the workspace's own path, as a machine with a checkout of its own would.
+    world.config(&format!(
+        "{}{}[presets.same.remote]\ncommand = {}",
+        one.table("presets.one.remote", &one.env()),
+        two.table("presets.two.remote", &two.env()),
+        json!(one.env()),
+    ));
+    for (root, text) in [
+        (&one.root, "one"),
+        (&two.root, "two"),
+        (&world.workspace, "disk"),
+    ] {
+        world.write(root.join("a.txt"), text);
+    }
+    let mut lsp = Lsp::start(&world);
+    let document = |text: &str| json!({"uri": uri(&world.path("a.txt")), "languageId": "text", "version": 1, "text": text});
+    lsp.notify(
+        "textDocument/didOpen",
+        json!({"textDocument": document("disk")}),
+    );
+    let change = json!({"textDocument": {"uri": uri(&world.path("a.txt")), "version": 2}, "contentChanges": [{"text": "buffer"}]});
+    lsp.notify("textDocument/didChange", change);
+    for (preset, expected) in [
+        (json!("one"), "one"),
+        (json!("two"), "two"),
+        (json!("same"), "disk"),
+        (json!(null), "buffer"),
+    ] {
+        let session = lsp.request("agent/newSession", json!({"preset": preset}));
+        let session = session["sessionId"].as_str().unwrap();
+        lsp.say("followUp", session, "Go.");
+        let result = lsp.event(session, "tool/result").to_string();
+        assert!(
+            result.contains(&format!("\"text\":\"{expected}")),
+            "{result}"
+        );
+        lsp.event(session, "turn/end");
+    }
+    assert!(one.root.join("new.txt").exists());
+    lsp.request(
+        "agent/revert",
+        json!({"uri": uri(&two.root.join("new.txt"))}),
+    );
+    assert!(!two.root.join("new.txt").exists());
+    lsp.kill();
+}
