@@ -317,3 +317,23 @@ fn files_of_any_form_work_or_are_named() {
     assert!(found[4].len() < 1000);
     has(&found[5], &["deep.py:20001:"]);
 }
+
+#[test]
+fn a_file_on_which_the_parser_would_be_stuck_is_given_up() {
+    let world = World::new();
+    world.write("comments.c", "/*\n".repeat(200_000));
+    world.write("Angles.java", "a<\n".repeat(4000));
+    let flags = "X = 1 << 2,\n".repeat(1000);
+    world.write("flags.cpp", format!("enum Flags {{\n{flags}}};"));
+    let outline = |path| ("symbols", json!({"path": path}));
+    let found = texts(
+        &world,
+        ["comments.c", "Angles.java", "flags.cpp"].map(outline),
+    );
+    has(
+        &found[0],
+        &["comments.c was not parsed, as that took too long"],
+    );
+    has(&found[1], &["Angles.java has syntax that did not parse"]);
+    has(&found[2], &["1-1002: enum Flags"]);
+}

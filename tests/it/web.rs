@@ -140,7 +140,10 @@ fn the_web_is_off_by_default() {
 
 #[test]
 fn pages_become_text_within_limits() {
-    let site = Site::start(|path| match path {
+    let many = |before: &str, after: &str| {
+        String::from_iter((0..300_000).map(|n| format!("{before}{n}{after}")))
+    };
+    let site = Site::start(move |path| match path {
         "/page" => ok(
             "text/html",
             "<style>a{}</style><h1>Top</h1><script>x()</script><p>A <a href=/b>link</a>",
@@ -156,6 +159,14 @@ fn pages_become_text_within_limits() {
         "/lists" => ok(
             "text/html",
             format!("<p>Start</p>{}", "<ul><li>a".repeat(100_000)),
+        ),
+        "/attributes" => ok(
+            "text/html",
+            format!("<p>Start</p><p {}>End", many("a", " ")),
+        ),
+        "/bodies" => ok(
+            "text/html",
+            format!("<p>Start</p>{}End", many("<body a", ">")),
         ),
         "/nested" => ok("text/html", format!("{}Inside", "<div>".repeat(400))),
         "/old" => moved("json"),
@@ -179,6 +190,8 @@ fn pages_become_text_within_limits() {
             "Start\n\n[The rest of the page is left out",
         ),
         (site.fetch("/lists"), "Start\n\n- a"),
+        (site.fetch("/attributes"), "Start\n\n[The rest of the page"),
+        (site.fetch("/bodies"), "Start\n\n[The rest of the page"),
         (site.fetch("/nested"), "Inside"),
         (site.fetch("/loop"), "more than 5 times"),
         (site.fetch("/file"), "Only http and https"),

@@ -58,6 +58,7 @@ mod shown;
 mod skills;
 mod sqlite;
 mod symbols;
+mod thread_time;
 mod titles;
 mod todo;
 mod tools;

@@ -11,6 +11,7 @@ use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
 use super::grammar::{self, Grammar, Kind};
 use crate::text::{Encoding, is_binary};
+use crate::thread_time::thread_time;
 
 /// A larger file is not looked into.
 pub const MAX_READ: u64 = 32 << 20;
@@ -18,6 +19,9 @@ pub const MAX_READ: u64 = 32 << 20;
 const MAX_PARSE: usize = 1 << 20;
 /// The mean length of a line from which a file counts as minified.
 const MINIFIED: usize = 2000;
+/// Each `<` may compare or open a type's arguments. The parser keeps both readings, and at the end
+/// of the file spends the square of their number in one step, which no deadline can interrupt.
+const MAX_OPEN_ANGLES: usize = 500;
 
 /// Why a file's definitions may be missing.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -140,6 +144,9 @@ fn syntax(grammar: Grammar, text: &[u8]) -> Result<Tree, Flaw> {
     if text.len() / (memchr::memchr_iter(b'\n', text).count() + 1) > MINIFIED {
         return Err(Flaw::Minified);
     }
+    if open_angles(text) > MAX_OPEN_ANGLES {
+        return Err(Flaw::Syntax);
+    }
     let grammar = grammar.for_text(text);
     let simplified = (grammar == Grammar::C).then(|| super::c_heads::simplify(text));
     let text = simplified.as_deref().unwrap_or(text);
@@ -162,16 +169,12 @@ fn syntax(grammar: Grammar, text: &[u8]) -> Result<Tree, Flaw> {
     (parser.parse_with_options(&mut input, None, Some(options))).ok_or(Flaw::Slow)
 }
 
-/// The processor time of this thread. By the wall clock, a busy machine would make any file slow.
-#[expect(unsafe_code)]
-fn thread_time() -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the call only fills in `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+/// The most `<` in a row with nothing between them that could close one.
+fn open_angles(text: &[u8]) -> usize {
+    let lone = |it: &&[u8]| it[1] == b'<' && it[0] != b'<' && !b"<=".contains(&it[2]);
+    let runs = text.split(|it| b">;{}".contains(it));
+    let counts = runs.map(|run| run.windows(3).filter(lone).count());
+    counts.max().unwrap_or(0)
 }
 
 /// Walks without recursion, since code can nest deeper than a stack.

@@ -106,7 +106,8 @@ async fn load(cx: &CallContext, net: &Net, asked: Url) -> Result<Page, ToolError
     let elsewhere = body.is_none();
     let text = match body {
         Some((kind, bytes)) => {
-            let text = tokio::task::spawn_blocking(move || text_of(&kind, &bytes));
+            let stop = cx.cancel.clone();
+            let text = tokio::task::spawn_blocking(move || text_of(&kind, &bytes, &stop));
             text.await.map_err(ToolError::failed)??
         }
         None => String::new(),
@@ -165,7 +166,11 @@ fn header(response: &Response, name: &str) -> String {
     String::from_utf8_lossy(value.map_or(&[][..], HeaderValue::as_bytes)).into()
 }
 
-fn text_of(content_type: &str, bytes: &[u8]) -> Result<String, ToolError> {
+fn text_of(
+    content_type: &str,
+    bytes: &[u8],
+    stop: &CancellationToken,
+) -> Result<String, ToolError> {
     let mut parts = content_type.split(';').map(str::trim);
     let kind = parts.next().unwrap_or_default();
     let label = parts.find_map(|part| part.strip_prefix("charset="));
@@ -178,7 +183,9 @@ fn text_of(content_type: &str, bytes: &[u8]) -> Result<String, ToolError> {
                 "It is not text (content type: {kind})."
             )))
         }
-        "text/html" | "application/xhtml+xml" => html::markdown(&text).map_err(ToolError::failed),
+        "text/html" | "application/xhtml+xml" => {
+            html::markdown(&text, stop).map_err(ToolError::failed)
+        }
         _ => Ok(text.into_owned()),
     }
 }

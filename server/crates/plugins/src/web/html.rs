@@ -7,13 +7,16 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use belay_seams::CancellationToken;
 use htmd::HtmlToMarkdown;
 use htmd::options::{BulletListMarker, NestingDepthLimit, Options};
 use html5ever::tendril::{StrTendril, TendrilSink};
 use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, TreeSink};
 use html5ever::{Attribute, ParseOpts, QualName, local_name, ns};
+
+use crate::thread_time::thread_time;
 
 const MAX_DEPTH: usize = 512;
 /// Room for that depth, many times over.
@@ -22,14 +25,15 @@ const STACK: usize = 64 << 20;
 const MAX_COST: usize = 40_000_000;
 const NODE_COST: usize = 40;
 const CELL_COST: usize = 10;
-const MAX_TIME: Duration = Duration::from_secs(10);
+/// For work that the dry run does too but cannot count, as on a tag with very many attributes.
+const MAX_TIME: Duration = Duration::from_secs(1);
 const STRIDE: usize = 256;
 const SKIPPED: [&str; 7] = [
     "iframe", "img", "noscript", "script", "style", "svg", "template",
 ];
 
-pub fn markdown(html: &str) -> io::Result<String> {
-    let end = affordable(html);
+pub fn markdown(html: &str, stop: &CancellationToken) -> io::Result<String> {
+    let end = affordable(html, stop).ok_or(io::ErrorKind::Interrupted)?;
     let convert = || {
         let options = Options {
             nesting_depth_limit: NestingDepthLimit::Omit(2 * MAX_DEPTH),
@@ -57,20 +61,28 @@ pub fn markdown(html: &str) -> io::Result<String> {
     Ok(text)
 }
 
-/// The length of the longest start of `html` that stays within the limits.
-fn affordable(html: &str) -> usize {
-    let (meter, began, mut end) = (Meter::default(), Instant::now(), 0);
+/// The length of the longest start of `html` that stays within the limits, unless it is stopped.
+fn affordable(html: &str, stop: &CancellationToken) -> Option<usize> {
+    let (meter, began) = (Meter::default(), thread_time());
     let sink = DryRun(&meter, Node::nameless());
     let mut parser = html5ever::parse_document(sink, ParseOpts::default());
-    while end < html.len() && began.elapsed() < MAX_TIME {
-        let next = html.floor_char_boundary(end + STRIDE);
+    // Where the last node was made. What follows is not worth a second parse if time runs out.
+    let (mut end, mut fruitful) = (0, 0);
+    while end < html.len() && !stop.is_cancelled() {
+        if thread_time() - began > MAX_TIME {
+            return Some(fruitful);
+        }
+        let (next, cost) = (html.floor_char_boundary(end + STRIDE), meter.cost.get());
         parser.process(html[end..next].into());
         if meter.is_over() {
             break;
         }
         end = next;
+        if meter.cost.get() > cost {
+            fruitful = end;
+        }
     }
-    end
+    (!stop.is_cancelled()).then_some(end)
 }
 
 #[derive(Default)]
@@ -80,6 +92,8 @@ struct Meter {
     /// A table's short rows are filled up to its widest.
     rows: Cell<usize>,
     widest: Cell<usize>,
+    /// The attributes that repeated `<html>` and `<body>` tags have added.
+    merged: Cell<usize>,
 }
 
 impl Meter {
@@ -96,15 +110,18 @@ struct Node {
     name: QualName,
     depth: Cell<usize>,
     children: Cell<usize>,
+    /// Its place among its siblings, which a real tree must search for.
+    place: Cell<usize>,
 }
 
 impl Node {
     fn new(name: QualName) -> Rc<Self> {
-        let (depth, children) = Default::default();
+        let (depth, children, place) = Default::default();
         Rc::new(Self {
             name,
             depth,
             children,
+            place,
         })
     }
 
@@ -131,6 +148,7 @@ impl TreeSink for DryRun<'_> {
         let cost = match child {
             NodeOrText::AppendNode(node) => {
                 node.depth.set(depth);
+                node.place.set(parent.children.get());
                 parent.children.update(|it| it + 1);
                 NODE_COST + line
             }
@@ -167,11 +185,24 @@ impl TreeSink for DryRun<'_> {
         _: &Rc<Node>,
         child: NodeOrText<Rc<Node>>,
     ) {
-        self.append(element, child);
+        self.append_before_sibling(element, child);
     }
 
     fn append_before_sibling(&self, sibling: &Rc<Node>, child: NodeOrText<Rc<Node>>) {
+        sibling.place.update(|it| it + 1);
+        self.0.cost.update(|it| it + sibling.place.get());
         self.append(sibling, child);
+    }
+
+    fn remove_from_parent(&self, node: &Rc<Node>) {
+        self.0.cost.update(|it| it + node.place.get());
+    }
+
+    /// A real tree goes through all earlier ones each time.
+    fn add_attrs_if_missing(&self, _: &Rc<Node>, attributes: Vec<Attribute>) {
+        let Meter { merged, cost, .. } = self.0;
+        merged.update(|it| it + attributes.len());
+        cost.update(|it| it + merged.get() * 10 * NODE_COST);
     }
 
     fn elem_name<'a>(&'a self, node: &'a Rc<Node>) -> &'a QualName {
@@ -202,7 +233,5 @@ impl TreeSink for DryRun<'_> {
     fn parse_error(&self, _: Cow<'static, str>) {}
     fn append_doctype_to_document(&self, _: StrTendril, _: StrTendril, _: StrTendril) {}
     fn set_quirks_mode(&self, _: QuirksMode) {}
-    fn add_attrs_if_missing(&self, _: &Rc<Node>, _: Vec<Attribute>) {}
-    fn remove_from_parent(&self, _: &Rc<Node>) {}
     fn reparent_children(&self, _: &Rc<Node>, _: &Rc<Node>) {}
 }
