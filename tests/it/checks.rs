@@ -79,7 +79,7 @@ fn an_edit_that_breaks_a_python_project_brings_the_test_runners_error() {
         [edit("lib.py", "2", "1 + 1"), edit("lib.py", "1 + 1", "tw")],
     );
     assert!(
-        same.ends_with("fails as it did before this change."),
+        same.contains("with nothing new.") && same.contains("AssertionError: ancient"),
         "{same}"
     );
     assert!(
@@ -141,7 +141,7 @@ fn a_check_is_confined_masked_and_bounded_and_runs_only_for_a_change() {
         "checks.commands = ['echo >> runs; touch ~/outside; cat key; echo; seq 900000; exit 3']",
     );
     let ([idle, changed], shown) = told(&world, [bash("ls"), bash("echo a > a")]);
-    assert_eq!((idle.as_str(), world.read("runs").as_str()), ("", "\n"));
+    assert_eq!((idle.as_str(), world.read("runs").as_str()), ("", "\n\n"));
     assert!(
         changed.contains("(exit 3)") && changed.ends_with("\n900000") && changed.len() < 4300,
         "{changed}"
@@ -161,9 +161,11 @@ fn a_check_that_hangs_is_stopped_by_its_limit_or_by_the_user() {
     );
 
     // Before a change, and after one.
-    for reply in [edit("a", "4", "5"), bash("echo 6 > a")] {
+    for (reply, when) in [(edit("a", "4", "5"), 4), (bash("echo 6 > a"), 6)] {
         let _ = std::fs::remove_file(world.path("ready"));
-        world.config("checks.commands = ['touch ready; sleep 600']");
+        world.config(&format!(
+            "checks.commands = ['grep {when} a && touch ready && sleep 600']"
+        ));
         let model = Model::script([reply]);
         let running = world.spawn_with(&model, &["run", "Go."]);
         wait_until("the check to run", || world.exists("ready"));
@@ -200,4 +202,47 @@ fn the_editors_new_diagnostics_are_awaited_and_its_old_ones_left_out() {
         told.ends_with("after this change:\na.txt:1: error: two is wrong"),
         "{told}"
     );
+}
+
+#[test]
+fn old_failures_are_told_apart_and_each_failure_is_shown_once() {
+    let world = World::new();
+    world.config("checks.commands = ['! grep error a']");
+    world.write("a", "error: old\nerror: got Some(1)\n");
+    let ([added, other, moved], _) = told(
+        &world,
+        [
+            bash("echo 'error: new' >> a"),
+            edit("a", "Some(1)", "Some(2)"),
+            edit("a", "error: old", "\nerror: old"),
+        ],
+    );
+    let expected =
+        "New in its output:\nerror: new\nAlready in its last run:\nerror: old\nerror: got Some(1)";
+    assert!(added.ends_with(expected), "{added}");
+    assert!(
+        other.ends_with("New in its output:\nerror: got Some(2)"),
+        "{other}"
+    );
+    assert_eq!(moved, "");
+}
+
+#[test]
+fn a_failure_that_the_user_mended_between_turns_is_told_when_it_is_back() {
+    let breaks = || [edit("a", "fine", "error"), Reply::text("Done.")];
+    let model = Model::script(breaks().into_iter().chain(breaks()));
+    let world = World::new().with_model(&model);
+    world.config("checks.commands = ['! grep -n error a']");
+    let mut lsp = lsp::Lsp::start(&world);
+    let session = lsp.new_session();
+    for turn in 1..=2 {
+        world.write("a", "fine\n");
+        lsp.say("followUp", &session, "Go.");
+        wait_until("the turn's last request", || {
+            model.requests().len() == 2 * turn
+        });
+        let request = model.request(2 * turn);
+        let told = request.texts("user").pop().unwrap();
+        assert!(told.ends_with(":\n1:error"), "{told}");
+    }
 }

@@ -1,12 +1,12 @@
 //! Runs `checks.commands` in the session's sandbox, and compares each run with the one before.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use belay_seams::*;
 use belay_session::display::shorten;
 
-use super::novelty::{bounded, findings, fresh};
+use super::novelty::{bounded, cut_lines, findings, fresh};
 use super::{Checker, notice};
 
 /// Of longer output, this much of each end is read.
@@ -24,14 +24,19 @@ struct Last {
     /// Absent until a run has ended.
     failed: Option<bool>,
     findings: Vec<String>,
-    /// Whether the model knows that it fails.
-    told: bool,
+    /// The turn in which the model was told that it fails. The user may mend it between turns.
+    told: Option<u64>,
+    /// The findings that the model has been shown, or that a passing run has too.
+    heard: Vec<String>,
     misses: u32,
 }
 
 impl Known {
     /// Runs the commands that have not run yet, to learn what is wrong already.
     pub async fn take_stock(&mut self, checker: &Checker, step: &StepContext) {
+        if isolation(step).is_err() {
+            return;
+        }
         for command in &checker.config.commands {
             let last = self.0.entry(command.clone()).or_default();
             if last.failed.is_none()
@@ -41,6 +46,9 @@ impl Known {
                     .await
             {
                 (last.failed, last.findings) = (Some(exit != Exit::Code(0)), findings(&output));
+                if exit == Exit::Code(0) {
+                    last.heard.clone_from(&last.findings);
+                }
             }
         }
     }
@@ -54,44 +62,76 @@ impl Known {
     ) -> Option<String> {
         let last = self.0.entry(command.into()).or_default();
         let (exit, output) = last.run(checker, step, command, "Checking").await?;
-        let failed = exit != Exit::Code(0);
-        let failed_before = last.failed.replace(failed);
-        let before = std::mem::replace(&mut last.findings, findings(&output));
-        let told = std::mem::replace(&mut last.told, failed);
         let name = format!("The check `{}`", shorten(command, 200));
-        let mut new = fresh(&before, &last.findings, String::clone);
-        if new.is_empty() && failed_before != Some(true) {
-            new.extend(&last.findings);
-        }
-        // Warnings must not crowd out the errors.
-        new.sort_by_key(|it| it.starts_with("warning"));
-        let new = Vec::from_iter(new.into_iter().map(String::as_str)).join("\n");
-        let new = bounded(&new, MAX_TOLD, "run it to see all");
-        let (text, is_news) = match (failed, failed_before) {
-            (false, Some(true)) => (format!("{name} passes again."), true),
-            (false, _) => (format!("{name} passes."), false),
-            (true, Some(true)) if new.is_empty() => {
-                (format!("{name} fails as it did before this change."), !told)
+        let failed_before = last.failed.replace(exit != Exit::Code(0));
+        let before = std::mem::replace(&mut last.findings, findings(&output));
+        let (text, is_news) = if exit == Exit::Code(0) {
+            (last.told, last.heard) = (None, last.findings.clone());
+            match failed_before {
+                Some(true) => (format!("{name} passes again."), true),
+                _ => (format!("{name} passes."), false),
             }
-            (true, Some(true)) => (
-                format!("{name} still fails ({exit}). New in its output:\n{new}"),
-                true,
-            ),
-            (true, Some(false)) => (
-                format!("{name} fails after this change ({exit}):\n{new}"),
-                true,
-            ),
-            (true, None) => (
-                format!("{name} fails ({exit}), and may have before this change:\n{new}"),
-                true,
-            ),
+        } else {
+            let turn = step.session.state(|state| state.turns);
+            let (text, is_news) = last.failure(exit, failed_before, &before, turn);
+            (format!("{name} {text}"), is_news)
         };
         notice(step, text.trim_end());
         is_news.then_some(text)
     }
 }
 
+/// Warnings come last, so that they do not crowd out the errors.
+fn listed(mut findings: Vec<&String>, limit: usize) -> String {
+    findings.sort_by_key(|it| it.starts_with("warning"));
+    let text = Vec::from_iter(findings.into_iter().map(String::as_str)).join("\n");
+    bounded(&text, limit, "run it to see all")
+}
+
 impl Last {
+    /// Words for a failed run, and whether they are news: first what the change brought, and then
+    /// what was there before but has not been shown, since that may be why it fails.
+    fn failure(
+        &mut self,
+        exit: Exit,
+        failed_before: Option<bool>,
+        before: &[String],
+        turn: u64,
+    ) -> (String, bool) {
+        let told = self.told.replace(turn) == Some(turn);
+        if !told && failed_before == Some(true) {
+            self.heard.clear();
+        }
+        let now = &self.findings;
+        let mut new = fresh(before, now, String::clone);
+        if new.is_empty() && failed_before != Some(true) {
+            new.extend(now);
+        }
+        if told && new.is_empty() && before.len() == now.len() {
+            return ("fails as it did at its last run.".into(), false);
+        }
+        let mut old = fresh(&self.heard, now, String::clone);
+        let unheard = HashSet::<_>::from_iter(old.iter().copied());
+        let is_new = HashSet::<_>::from_iter(new.iter().copied());
+        old.retain(|it| !is_new.contains(it));
+        let new = listed(new, MAX_TOLD);
+        let old = listed(old, MAX_TOLD.saturating_sub(new.len()).max(MAX_TOLD / 4));
+        let mut text = match failed_before {
+            Some(true) if new.is_empty() => format!("still fails ({exit}), with nothing new."),
+            Some(true) => format!("still fails ({exit}). New in its output:\n{new}"),
+            Some(false) => format!("fails after this change ({exit}):\n{new}"),
+            None => format!("fails ({exit}), and may have before this change:\n{new}"),
+        };
+        if !old.is_empty() {
+            text += &format!("\nAlready in its last run:\n{old}");
+        }
+        let shown = HashSet::<_>::from_iter(text.lines());
+        let is_heard =
+            |it: &&String| !unheard.contains(it) || cut_lines(it).all(|it| shown.contains(it));
+        self.heard = now.iter().filter(is_heard).cloned().collect();
+        (text, true)
+    }
+
     /// Nothing if there is no verdict. The user is then told why.
     async fn run(
         &mut self,
@@ -128,44 +168,49 @@ impl Last {
     }
 }
 
-/// The output is masked. Dropping the future kills the command.
-async fn execute(
-    checker: &Checker,
-    step: &StepContext,
-    command: &str,
-) -> Result<(Exit, String), Box<dyn std::error::Error + Send + Sync>> {
-    let isolation = Isolation::unasked(&step.session)?;
-    if matches!(&isolation, Isolation::Confined(it) if it.writable.is_empty()) {
-        return Err(
-            "here commands cannot write to the workspace unasked; see `belay doctor`".into(),
-        );
+type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+fn isolation(step: &StepContext) -> Fallible<Isolation> {
+    match Isolation::unasked(&step.session)? {
+        Isolation::Confined(it) if it.writable.is_empty() => {
+            Err("here commands cannot write to the workspace unasked; see `belay doctor`".into())
+        }
+        isolation => Ok(isolation),
     }
+}
+
+/// The output is masked. Dropping the future kills the command.
+async fn execute(checker: &Checker, step: &StepContext, command: &str) -> Fallible<(Exit, String)> {
+    let isolation = isolation(step)?;
     let program = Program::shell(command.into(), checker.workspace.root.clone());
     let subprocess = step.view.get::<dyn Subprocess>()?;
     let mut process = subprocess.spawn(&step.session, program, isolation).await?;
-    let mut output = Vec::new();
+    let (mut output, mut head) = (Vec::new(), None);
     let exit = loop {
         match process.next().await? {
             ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => output.extend(bytes),
             ProcessEvent::Exited(exit) => break exit,
         }
         if output.len() > 3 * KEPT {
-            // Cut at white space, as a key that is cut in two would not be masked.
-            let tail = output.len() - KEPT;
-            let from = output[..KEPT]
-                .iter()
-                .rposition(u8::is_ascii_whitespace)
-                .unwrap_or(0);
-            let to = output[tail..]
-                .iter()
-                .position(u8::is_ascii_whitespace)
-                .unwrap_or(0);
-            output.splice(from..tail + to, *b"\n");
+            drop_middle(&mut output, &mut head);
         }
     };
+    // Once more, so that what is left does not depend on how the output arrived.
+    if head.is_some() {
+        drop_middle(&mut output, &mut head);
+    }
     let text = anstream::adapter::strip_str(&String::from_utf8_lossy(&output)).to_string();
     Ok(match step.view.get::<dyn Redactor>() {
         Ok(redactor) => (exit, redactor.mask(text)),
         Err(_) => (exit, text),
     })
+}
+
+/// `head` remembers where. It cuts at white space, as a key that is cut in two would not be masked.
+fn drop_middle(output: &mut Vec<u8>, head: &mut Option<usize>) {
+    let space = u8::is_ascii_whitespace;
+    let from = *head.get_or_insert_with(|| output[..KEPT].iter().rposition(space).unwrap_or(0));
+    let tail = output.len().saturating_sub(KEPT).max(from);
+    let to = output[tail..].iter().position(space).unwrap_or(0);
+    output.splice(from..tail + to, *b"\n");
 }

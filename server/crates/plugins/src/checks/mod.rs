@@ -82,7 +82,7 @@ impl Fold for Written {
     }
 }
 
-/// The latest call that may change files, and whether it is sure to.
+/// The latest call that may change files, and whether it is an edit or a command.
 #[derive(Default)]
 struct Planned(parking_lot::Mutex<Option<(Seq, bool)>>);
 
@@ -108,7 +108,9 @@ struct Hooks(Arc<Checker>);
 impl PreExecute for Hooks {
     async fn pre_execute(&self, cx: &CallContext, access: &[Access]) -> Permission {
         if access.iter().any(|it| !matches!(it, Access::Read(_))) {
-            let writes = access.iter().any(|it| matches!(it, Access::Write { .. }));
+            let writes = access
+                .iter()
+                .any(|it| matches!(it, Access::Write { .. } | Access::Command { .. }));
             *cx.session.local::<Planned>().0.lock() = Some((cx.seq, writes));
         }
         Permission::Allow
@@ -132,7 +134,7 @@ impl Execute for Hooks {
             let memory = step.session.local::<Mutex<Memory>>();
             let mut memory = memory.lock().await;
             memory.problems.take_stock(&step);
-            // Most shell commands change nothing, and must not wait for a check. After a change it is too late.
+            // After a change it is too late.
             let untouched = || {
                 memory.owed.is_empty()
                     && step

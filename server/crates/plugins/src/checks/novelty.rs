@@ -8,7 +8,7 @@ use regex::Regex;
 
 /// Positions, the margins of quoted source, durations, addresses and thread numbers.
 static UNSTEADY: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?m):\d+|\bline \d+|\(\d+(,\d+)?\)|^\s*\d*\s*\||\b(\d+m )?\d+(\.\d+)? ?(ms|s|sec|seconds)\b|0x[0-9a-f]{6,}";
+    let pattern = r"(?m):\d+|\bline \d+|\(\d+(,\d+)?\) ?:|' \(\d+\)|^\s*\d*\s*\||\b(\d+m )?\d+(\.\d+)? ?(ms|s|sec|seconds)\b|0x[0-9a-f]{6,}";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -59,14 +59,17 @@ pub fn fresh<'a, T>(before: &[T], now: &'a [T], text: impl Fn(&T) -> String) -> 
     new
 }
 
+/// The lines as the model is shown them.
+pub fn cut_lines(text: &str) -> impl Iterator<Item = &str> {
+    const MAX_LINE: usize = 500;
+    text.lines()
+        .map(|line| &line[..line.floor_char_boundary(MAX_LINE)])
+}
+
 /// At most about `limit` bytes of whole lines: mostly the first, as compilers put the cause there,
 /// and the last, as test runners sum up there. `rest` says how to see the others.
 pub fn bounded(text: &str, limit: usize, rest: &str) -> String {
-    const MAX_LINE: usize = 500;
-    let lines = Vec::from_iter(
-        text.lines()
-            .map(|line| &line[..line.floor_char_boundary(MAX_LINE)]),
-    );
+    let lines = Vec::from_iter(cut_lines(text));
     let fitting = |lines: &mut dyn Iterator<Item = &&str>, mut room: usize| {
         lines
             .take_while(|line| {
@@ -105,6 +108,7 @@ fn only_what_was_not_there_is_fresh() {
             rustc(2, "a") + &rustc(9, "a"),
             rustc(2, "a").trim(),
         ),
+        ("got Some(1)".into(), "got Some(2)".into(), "got Some(2)"),
         ("1 failed in 0.12s".into(), "1 failed in 3.40s".into(), ""),
         (
             "E assert 1 == 2".into(),
