@@ -137,3 +137,21 @@ fn a_goal_that_is_replaced_during_its_check_gets_a_check_of_its_own() {
     lsp.event(&session, "turn/end");
     assert!(world.exists("second") && model.request(2).body.contains("Goal: New"));
 }
+
+#[test]
+fn a_key_with_colour_in_it_is_masked_in_a_checks_output() {
+    let model = Model::script(claims(2));
+    let world = World::new()
+        .with_model(&model)
+        .with_env("BELAY_API_KEY", "sk-goal-0123456789abcdef");
+    world.config("goals.rounds = 2");
+    world.write("out", "\x1b[31msk-goal\x1b[0m-0123456789abcdef is wrong");
+    world
+        .run(&["run", "--goal", "Green", "--check", "cat out; false"])
+        .fails(1);
+    let body = model.request(2).body;
+    assert!(
+        body.contains("] is wrong") && !body.contains("0123456789abcdef"),
+        "{body}"
+    );
+}

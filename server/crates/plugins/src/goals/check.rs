@@ -43,12 +43,8 @@ impl Check {
         let confiner = view.get::<dyn Confiner>().map_err(Error::other)?;
         let isolation =
             (confiner.confinement(session)).map_or(Isolation::Unconfined, Isolation::Confined);
-        let program = Program {
-            argv: ["bash", "-c", "--", command].map(Into::into).into(),
-            cwd: view.get::<Workspace>().map_err(Error::other)?.root.clone(),
-            merge_stderr: true,
-            ..Program::default()
-        };
+        let root = view.get::<Workspace>().map_err(Error::other)?.root.clone();
+        let program = Program::shell(command.into(), root);
         let subprocess = view.get::<dyn Subprocess>().map_err(Error::other)?;
         let mut process = subprocess.spawn(session, program, isolation).await?;
         let mut output = Vec::new();
@@ -66,7 +62,9 @@ impl Check {
             }
         };
         let exit = tokio::time::timeout(self.0, read).await.ok().transpose()?;
-        let output = masked(step, String::from_utf8_lossy(&output).into_owned());
+        // Escapes go first, as one inside a key would hide it from the mask.
+        let output = anstream::adapter::strip_str(&String::from_utf8_lossy(&output)).to_string();
+        let output = masked(step, output);
         let start = output.ceil_char_boundary(output.len().saturating_sub(SHOWN));
         let how = match exit {
             Some(exit) => exit.to_string(),
