@@ -303,3 +303,28 @@ fn plan_mode_overrides_an_approval_that_was_already_waiting() {
     lsp.event(&session, "turn/end");
     assert!(!world.exists("cache.txt"));
 }
+
+#[test]
+fn a_handoff_carries_the_list() {
+    let texts = ["Listed.", "A summary.", "Going on."];
+    let model = Model::script([list()].into_iter().chain(texts.map(Reply::text)));
+    let world = World::new().with_model(&model);
+    world.run(&["run", "Go."]).ok();
+    let output = world.run(&["run", "--resume", "last", "/handoff"]);
+    let id = output
+        .stderr
+        .split_once("--resume ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap();
+    world.run(&["run", "--resume", id, "Go on."]).ok();
+    let request = model.request(4);
+    let fact = "To-do list: [x] Read the code [>] Choose a store [ ] Write it";
+    assert!(
+        request.texts("tool").is_empty() && request.body.contains(fact),
+        "{}",
+        request.body
+    );
+}

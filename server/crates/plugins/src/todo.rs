@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use belay_kernel::{Mount, NoConfig, Plugin, Result};
-use belay_protocol::{Body, Card, Event, Seq, Task, TaskStatus};
+use belay_kernel::{Mount, NoConfig, Order, Plugin, Result};
+use belay_protocol::{Body, Card, Event, PluginRecord, Seq, Task, TaskStatus};
 use belay_seams::*;
 use belay_session::display;
 use schemars::JsonSchema;
@@ -23,6 +23,7 @@ impl Plugin for Todo {
         cx.add(Self::ID, FoldSpec::of::<Latest>());
         cx.add("To-do list", Fact::new(reminder));
         cx.add::<dyn SlashCommand>(Self::ID, Arc::new(Todo));
+        cx.on::<dyn Handover>(Order::NORMAL, Arc::new(Todo));
         Ok(())
     }
 }
@@ -43,6 +44,10 @@ impl Fold for Latest {
                     (self.tasks, self.at, self.forgotten) = (tasks.clone(), event.seq, false);
                 }
             }
+            Body::PluginRecord(record) if record.plugin == Todo::ID => {
+                let tasks = Vec::deserialize(&record.value).unwrap_or_default();
+                (self.tasks, self.at, self.forgotten) = (tasks, event.seq, true);
+            }
             Body::SurfaceReplace(span) if span.keep.is_none() => {
                 self.forgotten |= (span.from..=span.to).contains(&self.at);
             }
@@ -54,6 +59,14 @@ impl Fold for Latest {
 impl Latest {
     fn lines(&self) -> Vec<String> {
         self.tasks.iter().map(display::task).collect()
+    }
+}
+
+impl Handover for Todo {
+    fn hand_over(&self, from: &Session) -> Option<Draft> {
+        let tasks = from.fold(|it: &Latest| it.tasks.clone()).ok()?;
+        let (plugin, value) = (Self::ID.into(), serde_json::json!(tasks));
+        (!tasks.is_empty()).then(|| PluginRecord { plugin, value }.into())
     }
 }
 

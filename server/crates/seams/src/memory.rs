@@ -5,7 +5,13 @@ use belay_protocol::{Route, Seq, SessionId};
 
 use crate::{AgentResult, StepContext, StoreResult};
 
-seam!(dyn Memory => "memory", dyn History => "history");
+seam!(dyn Memory => "memory", dyn History => "history", dyn Handover => "handover");
+
+/// Carries a plugin's state into the session that `/handoff` starts. Settings go along anyway.
+pub trait Handover: Send + Sync {
+    /// What to log in the new session.
+    fn hand_over(&self, from: &crate::Session) -> Option<crate::Draft>;
+}
 
 /// What to summarise. Sizes are those of [`belay_session::Entry::size`].
 pub struct Recall<'a> {

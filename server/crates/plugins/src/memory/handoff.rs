@@ -94,6 +94,11 @@ impl Chore for Handoff {
         for (key, value) in state.settings {
             new.session().stage(SessionSet { key, value });
         }
+        for plugin in cx.view.all::<dyn Handover>() {
+            if let Some(draft) = plugin.value.hand_over(&cx.session) {
+                new.session().stage(draft);
+            }
+        }
         new.session()
             .stage(link(json!({"from": from, "summary": answer})));
         new.session().stage(notice::<Self>(format!(
