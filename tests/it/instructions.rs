@@ -178,3 +178,37 @@ fn instructions_and_skills_come_back_after_a_compaction() {
         assert_eq!(rules, ["a", "root", "skill"], "request {}", request.number);
     }
 }
+
+#[test]
+fn imports_come_along_once_and_under_the_rules_for_links() {
+    let world = World::new();
+    world.config("permissions.secret = ['private']");
+    world.write(world.belay_home.join("CLAUDE.md"), "@~/mine.md");
+    world.write(world.home.join("mine.md"), "RULE-mine");
+    world.write(
+        "CLAUDE.md",
+        "RULE-root Ask @someone, and see @docs/a.md.\r\n`@code.md`\n```\n@code.md\n```\n\
+         @private/key @~/other.md @gone.md @docs (@Makefile)",
+    );
+    world.write("docs/a.md", "\u{feff}RULE-a\r\n@b.md @../CLAUDE.md");
+    world.write("docs/b.md", "RULE-b @a.md");
+    world.write("Makefile", "RULE-make");
+    for file in [
+        world.path("code.md"),
+        world.path("private/key"),
+        world.home.join("other.md"),
+    ] {
+        world.write(file, "RULE-leak");
+    }
+    let (requests, stderr) = turn(&world, &["Go."], []);
+    assert_eq!(rules(&requests[0]), ["mine", "root", "a", "make", "b"]);
+    assert_eq!(
+        stderr.matches("in CLAUDE.md is left out").count(),
+        3,
+        "{stderr}"
+    );
+
+    world.write("docs/b.md", "RULE-changed");
+    let (requests, _) = turn(&world, &["More.", "--resume", "last"], []);
+    assert_eq!(rules(&requests[0]).last().unwrap(), "changed");
+}

@@ -116,7 +116,7 @@ fn a_broken_skill_gets_one_notice_and_the_rest_work() {
             &format!("---\nx:\n{}a\n---", "- ".repeat(20_000)),
             "its header needs a `description`",
         ),
-        ("link", "", "it is a link that leads out of the workspace"),
+        ("link", "", "it leads out of the workspace"),
     ];
     for (name, text, _) in &broken[..6] {
         world.write(format!(".agents/skills/{name}/SKILL.md"), text);

@@ -66,7 +66,7 @@ pub async fn read(
     }
     if owner == Owner::Workspace {
         let inside = path.strip_prefix(&workspace.root);
-        let inside = inside.map_err(|_| "it is a link that leads out of the workspace")?;
+        let inside = inside.map_err(|_| "it leads out of the workspace")?;
         if inside.iter().any(is_protected_name) {
             return Err("it leads into .git or .belay".into());
         }

@@ -5,10 +5,11 @@ use std::path::Path;
 use belay_seams::{Session, Workspace};
 
 use super::Told;
+use super::imports::Imports;
 use crate::briefing::{self, Owner};
 
 const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
-const MAX_BYTES: usize = 32 << 10;
+pub const MAX_BYTES: usize = 32 << 10;
 
 /// Each file's name as it is shown, and its text. No text is empty, and no two are the same.
 pub async fn files(
@@ -20,18 +21,20 @@ pub async fn files(
     let mut names = briefing::names(session, folder, owner).await;
     names.retain(|name| is_instructions(name));
     names.sort_by_key(|name| name.to_lowercase());
-    let mut files: Vec<(String, String)> = Vec::new();
+    let (mut files, mut texts) = (Vec::new(), Vec::new());
+    let mut imports = Imports::new(session, workspace, folder);
     for name in names {
         let path = folder.join(name);
         let name = workspace.display(&path);
         match briefing::read(session, &path, owner, MAX_BYTES).await {
             Ok(read) => {
                 let text = without_imports(&read.text);
-                if !text.is_empty() && !files.iter().any(|(_, other)| *other == text) {
+                if !text.is_empty() && !texts.contains(&text) {
                     read.warning
                         .into_iter()
                         .for_each(|it| Told::notice(session, it));
-                    files.push((name, text));
+                    texts.push(text.clone());
+                    files.push((name, imports.expand(read.path, owner, text).await));
                 }
             }
             Err(cause) => Told::notice(session, format!("{name} is left out: {cause}.")),
@@ -40,7 +43,7 @@ pub async fn files(
     files
 }
 
-fn is_instructions(name: &str) -> bool {
+pub fn is_instructions(name: &str) -> bool {
     NAMES.iter().any(|it| it.eq_ignore_ascii_case(name))
 }
 

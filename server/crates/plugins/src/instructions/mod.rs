@@ -2,6 +2,7 @@
 //! touches. They travel as messages, and a folder is looked at once in a turn.
 
 mod folder;
+mod imports;
 
 use std::collections::BTreeSet;
 use std::mem::take;
