@@ -326,3 +326,48 @@ fn ordinary_work_just_works() {
         }
     }
 }
+
+#[test]
+fn under_bubblewrap_nested_repositories_are_protected_and_reveal_no_secret() {
+    let world = World::new();
+    world.config("sandbox.backend = 'bubblewrap'\npermissions.secret = ['private']");
+    world.write("private/inner/key", "hidden");
+    world.write("module/.git", "gitdir: ../private/inner\n");
+    world.write(".gitignore", "/ignored\n/build\n");
+    on_host(
+        &world,
+        "for it in . a/b ignored build/clone private/repo; do git init -q $it; done",
+    );
+    let [work, refused @ ..] = run(
+        &world,
+        [
+            "touch a/b/file module/file && git -C a/b status && rm -r build",
+            "touch a/b/.git/hooks/x",
+            "touch ignored/.git/hooks/x",
+            "echo 'gitdir: elsewhere' > module/.git",
+            "mv a/b a/c",
+            "cat private/inner/key",
+            "cat private/repo/.git/HEAD",
+        ],
+    );
+    assert!(!work.card.failed, "{work:?}");
+    for result in refused {
+        assert!(result.card.failed, "{result:?}");
+    }
+}
+
+#[test]
+fn under_landlock_a_command_cannot_enter_the_thread_that_opens_terminals() {
+    let script = "import ctypes, glob, os, sys\n\
+        for task in glob.glob(f'/proc/{sys.argv[1]}/task/*'):\n\
+        \x20   seized = ctypes.CDLL(None).ptrace(0x4206, int(os.path.basename(task)), 0, 0) == 0\n\
+        \x20   opened = [os.system(f'true 2>&- <{task}/{it}') == 0 for it in ('mem', 'fd/0', 'root')]\n\
+        \x20   print('entered' if seized or any(opened) else 'closed')\n";
+    let world = with_backend("landlock");
+    world.write("probe.py", script);
+    let [result] = run(&world, ["python3 probe.py $PPID"]);
+    assert!(
+        result.text.contains("closed") && !result.text.contains("entered"),
+        "{result:?}"
+    );
+}

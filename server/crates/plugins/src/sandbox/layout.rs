@@ -43,6 +43,8 @@ impl Layout {
             readable.extend(visible.iter().cloned());
             visible.retain(|it| it.exists() && !is_below(it, &open) && !writable.contains(it));
         }
+        // Made read-only, it would come into view, and a command can point a `.git` anywhere.
+        protected.retain(|path| !is_below(path, &secret));
         readable.retain(|path| {
             is_below(path, &secret) && path.canonicalize().is_ok_and(|it| it == *path)
         });

@@ -5,6 +5,7 @@ mod bubblewrap;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod layout;
+mod nested;
 #[cfg(any(target_os = "macos", test))]
 #[cfg_attr(not(target_os = "macos"), expect(dead_code))]
 mod seatbelt;
@@ -123,7 +124,13 @@ impl Sandbox for Platform {
     fn enclose(&self, confinement: &Confinement, binary: &Path) -> io::Result<Enclosure> {
         match self.probed() {
             (_, Some(backend)) => {
-                backend.enclose(Layout::of(confinement, &self.workspace.root)?, binary)
+                let (root, mut confinement) = (&self.workspace.root, confinement.clone());
+                let writable = confinement.writable.iter().any(|it| root.starts_with(it));
+                if writable && backend.protects_inside_writable() {
+                    let nested = nested::repositories(root, &confinement.secret);
+                    confinement.protected.extend(nested);
+                }
+                backend.enclose(Layout::of(&confinement, root)?, binary)
             }
             (status, None) => Err(io::Error::other(format!(
                 "there is no sandbox ({})",
