@@ -167,7 +167,7 @@ pub enum Command {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
-        /// Also contact the model's server
+        /// Also contact the model's server, and start the MCP servers
         #[arg(long)]
         online: bool,
     },

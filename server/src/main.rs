@@ -164,10 +164,18 @@ fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
 
 /// `BELAY_LOG` names a level, such as `debug`.
 fn start_logging() {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+
     let level = std::env::var("BELAY_LOG").ok().filter(|l| !l.is_empty());
     let level = level.and_then(|level| level.parse().ok());
+    // The MCP plugin reports these errors itself, and with keys masked.
+    let rmcp = level.map_or(LevelFilter::OFF, LevelFilter::from_level);
+    let targets = Targets::new().with_default(LevelFilter::TRACE);
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_max_level(level.unwrap_or(tracing::Level::ERROR))
+        .finish()
+        .with(targets.with_target("rmcp", rmcp))
         .init();
 }

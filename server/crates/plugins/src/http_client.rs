@@ -1,9 +1,10 @@
 //! How every HTTP client of belay is set up. This is no plugin.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::{Certificate, ClientBuilder};
+use reqwest::{Certificate, ClientBuilder, Url};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -34,6 +35,12 @@ pub fn builder(
         builder = builder.tls_certs_merge(certificates(file).map_err(unusable)?);
     }
     Ok(builder)
+}
+
+pub fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let here = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
+    host == "localhost" || host.ends_with(".localhost") || host.parse().is_ok_and(here)
 }
 
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {

@@ -26,6 +26,7 @@ mod bash;
 mod briefing;
 mod budget;
 mod checks;
+mod command_hooks;
 mod commands;
 mod context;
 mod cost;
@@ -41,6 +42,7 @@ mod http_client;
 mod instructions;
 mod jobs;
 mod language_servers;
+mod mcp;
 mod memory;
 mod model;
 mod plain_retry;
@@ -77,7 +79,11 @@ pub use {
 };
 
 /// Other programs' files in a workspace that the bundle's plugins take settings from.
-pub const FOREIGN_CONFIGS: &[ForeignConfig] = &[];
+pub const FOREIGN_CONFIGS: &[ForeignConfig] = &[
+    mcp::MCP_JSON,
+    command_hooks::SETTINGS,
+    command_hooks::LOCAL_SETTINGS,
+];
 
 /// The base bundle: what every profile starts from.
 pub fn bundle(workspace: Workspace) -> Vec<Spec> {
@@ -91,6 +97,9 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         skills::Skills.into(),
         skills::SkillFolders.into(),
         web::Web.into(),
+        mcp::Mcp.into(),
+        command_hooks::HookAnswers.into(),
+        command_hooks::CommandHooks.into(),
         presets::Presets.into(),
         installed::Installed.into(),
         commands::Commands.into(),

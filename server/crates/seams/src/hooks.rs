@@ -74,6 +74,8 @@ pub trait RequestError: Send + Sync {
 
 pub enum Permission {
     Allow,
+    /// Also answers the other hooks' questions that an allow rule could answer. It lifts no denial.
+    Vouch,
     /// `rules` would allow such a call from now on; see [`ApprovalAsked::rules`].
     Ask {
         reason: Reason,

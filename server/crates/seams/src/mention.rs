@@ -1,15 +1,15 @@
-//! Files that a message names: `@path`, `@path:10-20`, `@"a path with spaces"`, or an attachment
-//! without text. They are read as the message is sent, so the log holds what the model sees.
+//! Files that a message names: `@path`, `@path:10-20`, `@"a path with spaces"`, `@server:uri`, or an
+//! attachment without text. They are read as the message is sent, so the log holds what the model sees.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use async_trait::async_trait;
-use belay_protocol::{Attachment, FoundFile, Notice, UserMessage};
+use belay_protocol::{Attachment, FoundFile, Image, Notice, UserMessage};
 
 use crate::*;
 
-seam!(dyn FileFinder => "file-finder");
+seam!(dyn FileFinder => "file-finder", dyn Resources => "resources");
 
 /// More `@` words than this are pasted text, and not worth a look at the disk each.
 const MAX_MENTIONS: usize = 100;
@@ -23,6 +23,13 @@ const IMAGE_SHARE: usize = MAX_MESSAGE_BYTES / 6;
 pub trait FileFinder: Send + Sync {
     /// The workspace's files that match `query` best, best first.
     async fn find(&self, query: &str) -> FsResult<Vec<FoundFile>>;
+}
+
+/// Registered under the `NAME` of `@NAME:URI`.
+#[async_trait]
+pub trait Resources: Send + Sync {
+    /// Its text, with keys masked, and its image. It bounds its own wait.
+    async fn read(&self, session: &Session, uri: &str) -> Result<(String, Option<Image>), String>;
 }
 
 /// The text that mentions a path, or some lines of it.
@@ -135,6 +142,11 @@ async fn fill(
 ) -> FsResult<Option<u32>> {
     let refuse = |why: &str| Err(FsError::Failed(why.into()));
     let view = session.view();
+    if let Some((name, uri)) = path.split_once(':')
+        && let Some(source) = view.named::<dyn Resources>(name)
+    {
+        return fill_from(&*source, session, uri, attachment, room).await;
+    }
     let Ok(fs) = view.get::<dyn FileSystem>() else {
         return Err(FsError::NotFound(path.into()));
     };
@@ -173,6 +185,36 @@ async fn fill(
     }
     (*room, attachment.text) = (left, Some(lines.text));
     Ok(cut.then_some(last))
+}
+
+async fn fill_from(
+    source: &dyn Resources,
+    session: &Session,
+    uri: &str,
+    attachment: &mut Attachment,
+    room: &mut usize,
+) -> FsResult<Option<u32>> {
+    // What looked like a range of lines is the end of the address.
+    let end = match (attachment.start_line.take(), attachment.end_line.take()) {
+        (Some(start), Some(end)) if start != end => format!(":{start}-{end}"),
+        (Some(start), _) => format!(":{start}"),
+        _ => String::new(),
+    };
+    attachment.path.iter_mut().for_each(|path| *path += &end);
+    let read = source.read(session, &format!("{uri}{end}")).await;
+    let (mut text, image) = read.map_err(FsError::Failed)?;
+    let left = room.checked_sub(if image.is_some() { IMAGE_SHARE } else { 0 });
+    let Some(left) = left.filter(|left| *left > 0) else {
+        return Err(FsError::Failed(
+            "the message has no room for more files".into(),
+        ));
+    };
+    let kept = text.floor_char_boundary(MAX_FILE_BYTES.min(left));
+    let last = (kept < text.len()).then(|| text[..kept].lines().count() as u32);
+    text.truncate(kept);
+    (attachment.start_line, attachment.end_line) = (last.and(Some(1)), last);
+    (*room, attachment.text, attachment.image) = (left - kept, Some(text), image);
+    Ok(last)
 }
 
 #[test]

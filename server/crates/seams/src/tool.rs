@@ -102,6 +102,8 @@ pub enum Access {
     Host(String),
     /// An effect that belay cannot see into.
     Opaque,
+    /// The same, from a tool that says it changes nothing. A read-only session may ask for it.
+    Query,
 }
 
 /// A tool's structured result, from which both of its renderings come.

@@ -261,7 +261,7 @@ fn described(access: &Access) -> wire::Access {
             escalate: escalate.is_some(),
         },
         Access::Host(host) => wire::Access::Host { host: host.clone() },
-        Access::Opaque => wire::Access::Opaque,
+        Access::Opaque | Access::Query => wire::Access::Opaque,
     }
 }
 

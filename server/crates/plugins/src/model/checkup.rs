@@ -4,7 +4,8 @@ use belay_kernel::View;
 use belay_seams::*;
 use belay_session::State;
 
-use super::{Endpoint, client::is_local};
+use super::Endpoint;
+use crate::http_client::is_local;
 
 #[async_trait]
 impl Checkup for Endpoint {

@@ -1,12 +1,11 @@
 //! HTTP clients, each built when it is first needed, with the user's proxy and certificates.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use reqwest::Url;
 
-use crate::http_client::{builder, root_cause};
+use crate::http_client::{builder, is_local, root_cause};
 
 #[derive(Default)]
 pub struct Client {
@@ -39,10 +38,4 @@ impl Client {
         let built = builder(local, tls, ca_file)?.build();
         built.map_err(|error| root_cause(&error))
     }
-}
-
-pub fn is_local(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let here = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
-    host == "localhost" || host.ends_with(".localhost") || host.parse().is_ok_and(here)
 }

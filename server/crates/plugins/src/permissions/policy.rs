@@ -157,10 +157,11 @@ impl Policy {
                 let reason = format!("It would send a request to {host}.");
                 (!self.rules(&cx.session).contains(&rule)).then(|| Question(reason, vec![rule]))
             }
-            Access::Opaque => {
-                let rule = Rule::Tool(cx.call.name.clone());
+            Access::Opaque | Access::Query => {
+                let (name, rules) = (&cx.call.name, self.rules(&cx.session));
                 let reason = "belay cannot tell what this tool does.".into();
-                (!self.rules(&cx.session).contains(&rule)).then(|| Question(reason, vec![rule]))
+                (!rules.iter().any(|rule| rule.covers_tool(name)))
+                    .then(|| Question(reason, vec![Rule::Tool(name.clone())]))
             }
         }
     }
@@ -218,7 +219,10 @@ impl Guard for Policy {
                     path.display()
                 ))
             }
-            Access::Read(_) | Access::Host(_) | Access::Command { escalate: None, .. } => None,
+            Access::Read(_)
+            | Access::Host(_)
+            | Access::Query
+            | Access::Command { escalate: None, .. } => None,
             _ => (mode == Mode::ReadOnly)
                 .then(|| "The session is read-only. Only the user can change that.".into()),
         })

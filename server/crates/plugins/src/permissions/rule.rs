@@ -21,7 +21,7 @@ pub enum Rule {
     Write(PathBuf),
     /// `host docs.rs` or `host localhost:3000`: that one, and no subdomain.
     Host(String),
-    /// `tool NAME`
+    /// `tool NAME`, or `tool mcp__SERVER__*` for all that begin so.
     Tool(String),
     AcceptWritableGit,
 }
@@ -74,6 +74,11 @@ const ESCAPES: &[(&str, &[&str])] = &[
 ];
 
 impl Rule {
+    pub fn covers_tool(&self, name: &str) -> bool {
+        matches!(self, Self::Tool(rule)
+            if rule == name || rule.strip_suffix('*').is_some_and(|start| name.starts_with(start)))
+    }
+
     fn allows(&self, part: &Part) -> bool {
         let Self::Run { words, more } = self else {
             return false;

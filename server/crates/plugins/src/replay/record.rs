@@ -80,6 +80,7 @@ pub enum Touch {
     Run(Option<String>, Option<String>),
     Host(String),
     Opaque,
+    Query,
 }
 
 impl Touch {
@@ -93,6 +94,7 @@ impl Touch {
             }
             Access::Host(host) => Self::Host(host.clone()),
             Access::Opaque => Self::Opaque,
+            Access::Query => Self::Query,
         }
     }
 
@@ -112,6 +114,7 @@ impl Touch {
             },
             Self::Host(host) => Access::Host(host),
             Self::Opaque => Access::Opaque,
+            Self::Query => Access::Query,
         }
     }
 }

@@ -63,6 +63,7 @@ fn role(event: &Event) -> Role {
         // The argument of a slash command.
         Body::PluginRecord(record) if record.value.is_string() => Role::Early,
         Body::PluginRecord(record) if record.plugin == crate::goals::CHECK => Role::Early,
+        Body::PluginRecord(record) if record.plugin == crate::command_hooks::ID => Role::Early,
         Body::SessionSet(set) if set.key == belay_session::TITLE_KEY => Role::Late,
         Body::SessionSet(set) if set.key != PLAIN_UNTIL => Role::Early,
         Body::InboxEdit(_) | Body::ApprovalDecided(_) => Role::Early,

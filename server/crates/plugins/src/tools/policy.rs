@@ -4,20 +4,26 @@ use belay_kernel::{Registered, Seam};
 use belay_protocol::*;
 use belay_seams::*;
 
+/// Arguments that are longer may be cut in a title, so an approval shows them whole.
+const FITS_TITLE: usize = 150;
+
 /// The question for the user, if there is one. Any denial wins over every other answer.
 pub async fn judge(
     cx: &CallContext,
     access: &[Access],
 ) -> Result<Option<ApprovalAsked>, ToolError> {
     let mut question: Option<ApprovalAsked> = None;
+    let (mut vouched, mut needs_user) = (false, false);
     for hook in cx.view.all::<dyn PreExecute>() {
         match caught(hook.value.pre_execute(cx, access))
             .await
             .unwrap_or_else(Permission::Deny)
         {
             Permission::Allow => {}
+            Permission::Vouch => vouched = true,
             Permission::Deny(reason) => return Err(deny(cx, &hook, reason)),
             Permission::Ask { reason, rules } => {
+                needs_user |= rules.is_empty();
                 let question = question.get_or_insert_default();
                 question.reason = format!("{} {reason}", question.reason).trim_start().into();
                 question.rules.extend(rules);
@@ -32,7 +38,7 @@ pub async fn judge(
             return Err(deny(cx, &guard, reason));
         }
     }
-    Ok(question)
+    Ok(question.filter(|_| needs_user || !vouched))
 }
 
 /// Shows the user exactly what the call would do, and waits for the decision.
@@ -62,7 +68,10 @@ pub async fn ask(
                     line: *line,
                 });
             }
-            Access::Read(_) | Access::Host(_) | Access::Opaque => {}
+            Access::Opaque | Access::Query if cx.call.arguments.len() > FITS_TITLE => {
+                question.command = Some(cx.call.arguments.clone());
+            }
+            Access::Read(_) | Access::Host(_) | Access::Opaque | Access::Query => {}
         }
     }
     let nobody = |_| {

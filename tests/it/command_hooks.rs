@@ -1,0 +1,280 @@
+//! Command hooks in Claude Code's format. Each session is also replayed, which must run none.
+
+use serde_json::{Value, json};
+
+use crate::mcp::notices;
+use crate::shell::bash;
+use crate::support::{Model, Reply, World, wait_until};
+
+/// Appends the hook's input to `heard`.
+const LISTEN: &str = "cat >>\"$CLAUDE_PROJECT_DIR/heard\"";
+
+fn group(matcher: &str, command: &str) -> Value {
+    json!({"matcher": matcher, "hooks": [{"type": "command", "command": command}]})
+}
+
+fn says(output: Value) -> String {
+    format!("echo '{output}'")
+}
+
+fn decides(decision: &str) -> String {
+    says(
+        json!({"hookSpecificOutput": {"permissionDecision": decision, "permissionDecisionReason": "my reason"}}),
+    )
+}
+
+fn hooked(hooks: Value) -> World {
+    let world = World::new();
+    world.config("hooks.files = ['~/.claude/settings.json']");
+    world.write(
+        world.home.join(".claude/settings.json"),
+        json!({"hooks": hooks}).to_string(),
+    );
+    world
+}
+
+fn heard(world: &World) -> Vec<Value> {
+    Vec::from_iter(
+        world
+            .read("heard")
+            .lines()
+            .map(|it| serde_json::from_str(it).unwrap()),
+    )
+}
+
+fn write(path: &str) -> Reply {
+    Reply::call("write", json!({"path": path, "content": "x"}))
+}
+
+#[test]
+fn hooks_get_their_own_names_and_run_once_even_with_an_approval_or_a_replay() {
+    let world = hooked(json!({
+        "SessionStart": [group("", &format!("{LISTEN}; echo branch is main"))],
+        "UserPromptSubmit": [group("", &format!("{LISTEN}; {}", says(json!({
+            "systemMessage": "for the user", "hookSpecificOutput": {"additionalContext": "be brief"}
+        }))))],
+        "PreToolUse": [group("Edit|Write", LISTEN), group("write", LISTEN), group("Writ", "exit 2")],
+        "PostToolUse": [group("^W.*e$", &format!("{LISTEN}; echo lint failed >&2; exit 2"))],
+        "Stop": [group("", LISTEN)],
+    }));
+    let model = Model::script([write("d/../a"), Reply::text("Done."), Reply::text("Again.")]);
+    let world = world.with_model(&model);
+    world
+        .run(&[
+            "run",
+            "Go.",
+            "--approve",
+            "all",
+            "--set",
+            "permissions.mode=ask",
+        ])
+        .ok();
+    world.run(&["replay", "last"]).ok();
+    let [start, prompt, pre, post, stop] = &heard(&world)[..] else {
+        panic!("{:?}", heard(&world));
+    };
+    assert_eq!(
+        [&start["source"], &prompt["prompt"], &pre["tool_name"]],
+        ["startup", "Go.", "Write"]
+    );
+    assert_eq!(
+        pre["tool_input"],
+        json!({"file_path": world.path("a"), "content": "x"})
+    );
+    assert_eq!(post["tool_response"]["success"], true);
+    assert_eq!(
+        [&stop["hook_event_name"], &stop["last_assistant_message"]],
+        ["Stop", "Done."]
+    );
+    assert!(
+        model
+            .request(1)
+            .body
+            .contains("branch is main\\n\\nbe brief")
+    );
+    assert!(world.results()[0].text.ends_with("lint failed") && world.exists("a"));
+    assert!(notices(&world).contains("for the user") && world.data("approval/asked").len() == 1);
+    world.run(&["run", "More.", "--resume", "last"]).ok();
+    assert_eq!(heard(&world)[5]["source"], "resume");
+}
+
+#[test]
+fn a_pre_tool_use_hook_denies_unless_it_was_heard_to_pass() {
+    for (handler, ran, words) in [
+        (
+            json!({"command": "echo not here >&2; exit 2"}),
+            false,
+            "not here",
+        ),
+        (json!({"command": decides("deny")}), false, "my reason"),
+        (json!({"command": decides("ask")}), false, ""),
+        (
+            json!({"command": says(json!({"decision": "block", "reason": "old form"}))}),
+            false,
+            "old form",
+        ),
+        (
+            json!({"command": "sleep 600", "timeout": 0.2}),
+            false,
+            "did not end",
+        ),
+        (json!({"command": "./absent"}), false, "exit 127"),
+        (
+            json!({"command": "${CLAUDE_PROJECT_DIR}/absent", "args": []}),
+            false,
+            "failed",
+        ),
+        (json!({"command": "yes"}), false, "more than 4 MB"),
+        (
+            json!({"command": "echo oops >&2; exit 1"}),
+            true,
+            "exit 1: oops",
+        ),
+        (json!({"command": "exit 2", "if": "Write(*.ts)"}), true, ""),
+        (json!({"command": "sleep 600", "async": true}), true, ""),
+    ] {
+        let world = hooked(json!({"PreToolUse": [{"hooks": [handler]}]}));
+        let result = world.turn(&[], [write("a")]).remove(0);
+        assert_eq!(
+            (world.exists("a"), result.code.as_deref()),
+            (ran, (!ran).then_some("TOOL_DENIED")),
+            "{handler}"
+        );
+        let told = result.text + &notices(&world);
+        assert!(told.contains(words), "{handler}: {told}");
+    }
+}
+
+#[test]
+fn allow_spares_a_question_but_lifts_no_guard() {
+    let world = hooked(json!({"PreToolUse": [group("*", &decides("allow"))]}));
+    let escalate = Reply::call("bash", json!({"command": "touch c", "escalate": "why not"}));
+    world.turn(
+        &["--set", "permissions.mode=ask"],
+        [write("a"), write(".git/config"), escalate],
+    );
+    world.turn(&["--set", "permissions.mode=read-only"], [write("b")]);
+    assert_eq!(
+        ["a", ".git/config", "c", "b"].map(|it| world.exists(it)),
+        [true, false, false, false]
+    );
+}
+
+#[test]
+fn updated_input_goes_back_to_the_model_once() {
+    let update = says(json!({"hookSpecificOutput": {"updatedInput": {"command": "touch new"}}}));
+    let world = hooked(json!({"PreToolUse": [group("Bash", &update)]}));
+    let results = world.turn(
+        &["--approve", "all"],
+        [bash("touch old"), bash("touch new")],
+    );
+    assert!(results[0].text.ends_with(r#"{"command":"touch new"}"#));
+    assert!(world.exists("new") && !world.exists("old"));
+}
+
+#[test]
+fn a_stop_hook_cannot_loop_for_ever_and_continue_false_ends_the_turn() {
+    let model = Model::respond(|request| Reply::text(&format!("Answer {}.", request.number)));
+    let world =
+        hooked(json!({"Stop": [group("", &format!("{LISTEN}; echo run the tests >&2; exit 2"))]}));
+    world
+        .spawn_with(
+            &model,
+            &["run", "Go.", "--set", "repeat-guard.enabled=false"],
+        )
+        .wait()
+        .ok();
+    let active = Vec::from_iter(
+        heard(&world)
+            .iter()
+            .map(|it| it["stop_hook_active"] == true),
+    );
+    assert_eq!((active[0], &active[1..]), (false, &[true; 8][..]));
+    assert!(model.requests().len() == 9 && model.request(2).body.contains("run the tests"));
+
+    let halt = says(json!({"continue": false, "stopReason": "enough"}));
+    for (event, first) in [("PreToolUse", false), ("PostToolUse", true)] {
+        let world = hooked(json!({event: [group("", &halt)]}));
+        let model =
+            Model::script([write("a").and_call("write", json!({"path": "b", "content": ""}))]);
+        assert!(
+            world
+                .spawn_with(&model, &["run", "Go."])
+                .wait()
+                .fails(1)
+                .contains("enough")
+        );
+        assert_eq!((world.exists("a"), world.exists("b")), (first, false));
+    }
+}
+
+#[test]
+fn a_prompt_that_is_blocked_or_not_vetted_never_reaches_the_model() {
+    let model = Model::script([Reply::text("Done.")]);
+    let vet = "read -r it; case $it in *secret*) echo no secrets >&2; exit 2;; *slow*) touch began; sleep 600;; esac";
+    let world = hooked(
+        json!({"UserPromptSubmit": [group("", vet)], "PreToolUse": [group("", "touch judging; sleep 600")]}),
+    );
+    let world = world.with_model(&model);
+    assert!(
+        world
+            .run(&["run", "A secret."])
+            .fails(1)
+            .contains("no secrets")
+    );
+    world.run(&["run", "Go.", "--resume", "last"]).ok();
+    assert!(!model.request(1).body.contains("A secret."));
+
+    let running = world.spawn(&["run", "Be slow."]);
+    wait_until("the hook", || world.exists("began"));
+    running.interrupt();
+    assert!(world.data("user/message").is_empty());
+    let calling = Model::script([write("a")]);
+    let running = world.spawn_with(&calling, &["run", "Go."]);
+    wait_until("the hook", || world.exists("judging"));
+    running.interrupt().fails(130);
+    assert_eq!(world.results()[0].code.as_deref(), Some("TOOL_NOT_STARTED"));
+
+    world.write(world.home.join(".claude/settings.json"), "{\"hooks\": {,}}");
+    assert!(
+        world
+            .run(&["run", "Go."])
+            .fails(1)
+            .contains("settings.json: key must be")
+    );
+    assert_eq!(model.requests().len(), 1);
+}
+
+#[test]
+fn hooks_of_all_places_add_up_once_they_are_trusted() {
+    let world = World::new();
+    world.config("[[hooks.Stop]]\nhooks = [{ type = 'command', command = 'touch own' }]");
+    for name in ["settings", "settings.local"] {
+        let hooks = json!({
+            "Stop": [group("", &format!("touch {name}")), {"hooks": [{"type": "prompt", "prompt": "Done?"}]}],
+            "Notification": [group("", "touch never")],
+        });
+        let settings = json!({"permissions": {"allow": ["Bash"]}, "hooks": hooks});
+        world.write(
+            format!(".claude/{name}.json"),
+            format!("\u{feff}{settings}\r\n"),
+        );
+    }
+    let ran = || ["own", "settings", "settings.local", "never"].map(|it| world.exists(it));
+    world.turn(&[], []);
+    assert_eq!(ran(), [true, false, false, false]);
+    world.run(&["trust"]).ok();
+    world.turn(&[], [write("a")]);
+    assert_eq!(ran(), [true, true, true, false]);
+    assert!(
+        world
+            .run(&["config", "--set", "hooks.fils=[]"])
+            .fails(2)
+            .contains("hooks.fils")
+    );
+    let told = notices(&world);
+    assert!(
+        told.lines().count() == 1 && told.contains("`Notification`") && told.contains("`prompt`"),
+        "{told}"
+    );
+}
