@@ -20,7 +20,7 @@ pub enum Owner {
 
 impl Owner {
     /// The user's files are on their own machine, wherever the session works.
-    fn view(self, session: &Session) -> belay_kernel::View {
+    pub fn view(self, session: &Session) -> belay_kernel::View {
         match self {
             Self::Workspace => session.view(),
             Self::User => local_view(&session.view()),

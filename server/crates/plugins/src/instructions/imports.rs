@@ -84,7 +84,7 @@ impl<'a> Imports<'a> {
         word: &str,
         owner: Owner,
     ) -> Result<Option<briefing::Text>, String> {
-        let fs = self.session.view().get::<dyn FileSystem>();
+        let fs = owner.view(self.session).get::<dyn FileSystem>();
         let fs = fs.map_err(|it| it.to_string())?;
         let path = match word.starts_with("~/") {
             true => word.into(),
