@@ -182,3 +182,27 @@ fn a_server_that_hangs_dies_or_is_missing_costs_only_the_call() {
         "{missing:?}"
     );
 }
+
+#[test]
+fn a_server_hears_of_each_change_on_disk_once() {
+    let world = small_server("files", "");
+    world.write(".gitignore", "*.log\n");
+    world.write("deep/old", "");
+    std::fs::create_dir(world.path("empty")).unwrap();
+    let cases = [
+        ("true", "[]"),
+        ("touch empty/new x.log; echo >> deep/old", "[new=1 old=2]"),
+        ("mv empty/new deep/moved", "[moved=1 new=3]"),
+        ("true", "[]"),
+        (
+            "mkdir -p b/c; touch b/c/d; rm -r deep",
+            "[d=1 moved=3 old=3]",
+        ),
+        ("echo >> b/c/d", "[d=2]"),
+        (": > .gitignore", "[.gitignore=2 x.log=1]"),
+    ];
+    let calls = |command| [crate::shell::bash(command), lsp("hover", "a.txt", 1, "one")];
+    let results = world.turn(&[], cases.iter().flat_map(|case| calls(case.0)));
+    let told = Vec::from_iter(results.chunks(2).map(|it| it[1].text.as_str()));
+    assert_eq!(told, cases.map(|case| case.1));
+}

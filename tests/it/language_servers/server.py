@@ -13,6 +13,7 @@ from typing import Any
 MODE = sys.argv[1]
 texts: dict[str, str] = {}
 settings: list[Any] = []
+changed: list[str] = []
 
 
 def send(**message: Any) -> None:
@@ -53,6 +54,12 @@ def handle(method: str, params: Any) -> Any:
         found = [{"range": span, "message": line.decode()} for line, span in bad]
         report = {"uri": uri, "version": version, "diagnostics": found}
         send(method="textDocument/publishDiagnostics", params=report)
+    elif method == "workspace/didChangeWatchedFiles":
+        changed.extend(f"{Path(it['uri']).name}={it['type']}" for it in params["changes"])
+    elif MODE == "files" and method == "textDocument/hover":
+        told = " ".join(sorted(changed))
+        changed.clear()
+        return {"contents": f"[{told}]"}
     elif method == "textDocument/hover":
         return {"contents": f"{word_at(params).decode()} {settings}"}
     elif method == "textDocument/rename":

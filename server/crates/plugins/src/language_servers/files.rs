@@ -1,8 +1,7 @@
 //! Keeps a server's picture of the workspace true. Each use begins by telling it what has changed
 //! since the last, whoever changed it: open files by their text, and the rest as changes on disk.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use belay_seams::*;
@@ -10,14 +9,13 @@ use ropey::Rope;
 use serde_json::{Value, json};
 
 use super::connection::Failure;
+use super::disk::{Change, Disk};
 use super::server::{Server, uri_of};
 use crate::text::{Encoding, is_binary};
 
 /// Files that stay open after a use, and so are diagnosed when another changes.
 const KEPT_OPEN: usize = 32;
 const MAX_TEXT: u64 = 2 << 20;
-/// Changes on disk are followed in this many of the workspace's files.
-const MAX_WATCHED: usize = 200_000;
 
 #[derive(Default)]
 pub struct Files {
@@ -30,8 +28,7 @@ pub struct Files {
     pub awaited: HashSet<PathBuf>,
     /// Numbers both versions and uses.
     clock: i64,
-    /// Absent until the first look.
-    on_disk: Option<HashMap<PathBuf, Stamp>>,
+    disk: Disk,
 }
 
 pub struct Open {
@@ -149,54 +146,22 @@ impl Server {
     /// Reports the files that were made, changed or removed on disk. All are reported, since a
     /// server also depends on files that it does not serve, such as a project's manifest.
     pub async fn refresh_disk(&mut self, cx: &StepContext) {
-        let query = FileQuery {
-            root: self.setup.workspace.root.clone(),
-
-            exclude: secrets(&cx.session),
-            limit: MAX_WATCHED,
-            ..FileQuery::default()
-        };
-        let Ok(fs) = cx.view.get::<dyn FileSystem>() else {
-            return;
-        };
-        let Ok(mut found) = fs.glob(query).await else {
-            return;
-        };
-        found.items.retain(|path| path.to_str().is_some());
-        let Ok(stamps) = fs.stamps(found.items.clone()).await else {
-            return;
-        };
-        let now: HashMap<_, _> = found.items.into_iter().zip(stamps).collect();
-        let mut changes = Vec::new();
-        if let Some(before) = &self.files.on_disk {
-            for (path, stamp) in &now {
-                match before.get(path) {
-                    None => changes.push((path, 1)),
-                    Some(old) if old != stamp => changes.push((path, 2)),
-                    Some(_) => {}
-                }
-            }
-            changes.extend(
-                before
-                    .keys()
-                    .filter(|it| !now.contains_key(*it))
-                    .map(|it| (it, 3)),
-            );
-        }
+        let (root, exclude) = (&self.setup.workspace.root, secrets(&cx.session));
+        let changes = self.files.disk.changes(&cx.view, root, exclude).await;
+        let changes = changes.unwrap_or_default();
         if !changes.is_empty() {
             (self.files.changed, self.files.unsettled) = (true, true);
             let events = changes
                 .iter()
-                .map(|(path, kind)| json!({"uri": uri_of(path), "type": kind}));
+                .map(|(path, kind)| json!({"uri": uri_of(path), "type": *kind as u8}));
             self.connection.notify(
                 "workspace/didChangeWatchedFiles",
                 json!({"changes": Value::from_iter(events)}),
             );
         }
-        for (path, _) in changes.iter().filter(|(_, kind)| *kind != 3) {
+        for (path, _) in changes.iter().filter(|(_, kind)| *kind != Change::Removed) {
             self.saved(path);
         }
-        self.files.on_disk = Some(now);
     }
 
     /// Some servers run the compiler only when they hear that an open file was saved.

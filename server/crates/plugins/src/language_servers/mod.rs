@@ -1,9 +1,10 @@
 //! belay as a client of the project's own language servers: the `lsp` tool, and diagnostics after a change.
 //!
 //! `pool` starts servers and bounds each use, `connection` speaks JSON-RPC, `server` speaks LSP, and
-//! `files` keeps a server's picture of the workspace true.
+//! `files` keeps a server's picture of the workspace true, with what `disk` finds.
 
 mod connection;
+mod disk;
 mod files;
 mod pool;
 mod rename;
