@@ -146,6 +146,8 @@ pub enum Command {
         #[command(subcommand)]
         action: crate::plugin::Action,
     },
+    /// Serve the Agent Client Protocol on stdio, for Zed and JetBrains
+    Acp,
     /// Set an editor up for belay: shows the change, then asks
     Setup(Setup),
     /// Run commands for belay, which starts this itself

@@ -1,5 +1,6 @@
 //! The `belay` command: it parses the arguments, builds the plugin tree and hands over to a front.
 
+mod acp;
 mod args;
 mod compare;
 mod config;
@@ -64,6 +65,7 @@ fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Run(run) => with_tree(options, headless, async |scope| {
             run::run(scope, run, options).await
         }),
+        Command::Acp => acp::serve(options.clone()),
         Command::Setup(setup) => block_on(setup::setup(setup)),
         Command::Demo => block_on(demo::demo()),
         Command::DemoAgent(run) => with_tree(options, Profile::Demo, async |scope| {

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 use belay_kernel::{Config, Origin, Scope, Spec};
-use belay_plugins::documents::{Buffers, DocumentsPlugin};
+use belay_plugins::documents::{AskedDocuments, Buffers, DocumentsPlugin};
 use belay_plugins::scripted::Scripted;
 use belay_seams::Workspace;
 use tokio::sync::Notify;
@@ -20,6 +20,7 @@ use crate::trust::WorkspaceTrust;
 pub enum Profile {
     /// The front is woken when a config file has changed.
     Editor(Arc<Buffers>, Arc<Notify>),
+    Acp(Arc<dyn belay_seams::AskedEditor>),
     Headless,
     /// Headless, with the scripted model in place of the real one.
     Demo,
@@ -33,11 +34,11 @@ impl Profile {
             plugins.push(Scripted.into());
         }
         // Every profile knows this plugin, as they all read the same config file.
-        let buffers = match self {
-            Self::Editor(buffers, _) => Some(buffers.clone()),
-            _ => None,
-        };
-        plugins.push(DocumentsPlugin(buffers).into());
+        plugins.push(match self {
+            Self::Editor(buffers, _) => DocumentsPlugin(Some(buffers.clone())).into(),
+            Self::Acp(editor) => AskedDocuments(editor.clone()).into(),
+            _ => DocumentsPlugin(None).into(),
+        });
         plugins.push(belay_plugins::replay::Recorder.into());
         plugins.push(WorkspaceTrust(sources.clone()).into());
         plugins.push(LiveReload(sources.clone()).into());
@@ -48,6 +49,9 @@ impl Profile {
     pub fn over(&self, mut config: Config) -> Config {
         if !matches!(self, Self::Editor(..)) {
             for key in ["documents.enabled", "jobs.wake"] {
+                if key == "documents.enabled" && matches!(self, Self::Acp(_)) {
+                    continue;
+                }
                 let (layer, place) = ("profile", None);
                 config.set(key, false.into(), Origin { layer, place });
             }

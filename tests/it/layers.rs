@@ -34,6 +34,7 @@ fn each_crate_depends_only_on_those_below_it() {
         ("server/crates/seams", &["kernel", "protocol", "session"]),
         ("server/crates/plugins", &below_fronts),
         ("server/crates/lsp", &below_fronts),
+        ("server/crates/acp", &below_fronts),
     ] {
         for name in dependencies(folder) {
             let own = name.strip_prefix("belay-");

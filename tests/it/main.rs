@@ -1,5 +1,6 @@
 //! belay as its users meet it, a module per topic. One binary, so that it links once.
 
+mod acp;
 mod adapter;
 mod buffer_race;
 mod buffers;

@@ -17,6 +17,7 @@ pub mod subprocess;
 pub mod text;
 pub mod web;
 
+mod acp_agents;
 mod agent_loop;
 mod agents;
 mod approvals;
@@ -100,6 +101,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         mcp::Mcp.into(),
         command_hooks::HookAnswers.into(),
         command_hooks::CommandHooks.into(),
+        acp_agents::AcpAgents.into(),
         presets::Presets.into(),
         installed::Installed.into(),
         commands::Commands.into(),

@@ -93,6 +93,16 @@ pub async fn submit(
     kind: InboxKind,
     message: UserMessage,
 ) -> AgentResult<Option<Show>> {
+    submit_with(agent, kind, message, Vec::new()).await
+}
+
+/// As [`submit`], with images that the front itself has put in the store.
+pub async fn submit_with(
+    agent: &Arc<dyn Agent>,
+    kind: InboxKind,
+    message: UserMessage,
+    images: Vec<belay_protocol::Attachment>,
+) -> AgentResult<Option<Show>> {
     let text = message.text.trim();
     let (word, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let name = word
@@ -110,13 +120,15 @@ pub async fn submit(
                 "there is no command `{word}`; choose from: /{known}"
             )));
         }
-        let message = attach(agent.session(), message).await?;
+        let mut message = attach(agent.session(), message).await?;
+        message.attachments.extend(images);
         return agent.send(kind, message).map(|_| None);
     };
     match command.run(agent, argument.trim()).await? {
         Outcome::Done => agent.session().commit()?,
         Outcome::Send(mut sent) => {
             sent.attachments.extend(message.attachments);
+            sent.attachments.extend(images);
             agent.send(kind, sent)?;
         }
         Outcome::Say(text) => {

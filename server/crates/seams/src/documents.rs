@@ -59,3 +59,14 @@ pub trait Editor: Send + Sync {
     /// [`Documents::stale`] may have a new answer for this file.
     fn disk_changed(&self, path: &Path);
 }
+
+/// An editor that reports nothing, and must be asked what a file holds. It may never answer.
+#[async_trait]
+pub trait AskedEditor: Send + Sync {
+    /// Whether it can be asked about this file.
+    fn shows(&self, path: &Path) -> bool;
+    /// The text that the user sees, saved or not.
+    async fn read(&self, path: &Path) -> Result<String, String>;
+    /// Replaces that text, whatever it is by then. The editor may save it too.
+    async fn write(&self, path: &Path, text: String) -> Result<(), String>;
+}

@@ -9,6 +9,7 @@ macro_rules! seam {
     )*};
 }
 
+pub mod json_lines;
 pub mod lsp_wire;
 
 mod agent;

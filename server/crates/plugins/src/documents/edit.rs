@@ -17,7 +17,7 @@ use crate::text;
 /// How long the editor has to confirm an edit, and again to save.
 pub const LIMIT: Duration = Duration::from_secs(5);
 
-const UNSAVED: &str = "The change is in the editor's buffer, which has unsaved text of the user's. \
+pub(super) const UNSAVED: &str = "The change is in the editor's buffer, which has unsaved text of the user's. \
     Commands see the older file on disk until the user saves.";
 const DIVERGED: &str =
     "The file on disk also has a change that conflicts with the buffer; the user must merge them.";

@@ -1,6 +1,7 @@
 //! Lets the agent work on what the user sees. It wraps the file system: a file with unsaved text is
 //! read from its buffer and edited there, and every other file is left to the disk.
 
+mod asked;
 mod buffer;
 mod convert;
 mod edit;
@@ -18,6 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{self, Encoding};
+pub use asked::AskedDocuments;
 pub use open::Buffers;
 use open::Look;
 
@@ -64,6 +66,29 @@ impl Plugin for DocumentsPlugin {
     }
 }
 
+fn unsaved_error(path: &Path) -> FsError {
+    FsError::Failed(format!(
+        "{} has unsaved text in the editor, so nothing was done. Ask the user to save or close it.",
+        path.display()
+    ))
+}
+
+/// A buffer's content as the answer to a read.
+fn within(path: &Path, file: Vec<u8>, limit: u64) -> FsResult<Option<Vec<u8>>> {
+    if file.len() as u64 > limit {
+        return Err(FsError::Failed(format!(
+            "{}: its buffer is larger than the limit of {limit} bytes",
+            path.display()
+        )));
+    }
+    Ok(Some(file))
+}
+
+fn lines_of(path: &Path, file: &[u8], range: LineRange) -> FsResult<Lines> {
+    text::lines_of(file, range)
+        .map_err(|error| FsError::Failed(format!("{}: {error}", path.display())))
+}
+
 struct Overlay {
     disk: Arc<dyn FileSystem>,
     workspace: Arc<Workspace>,
@@ -79,10 +104,7 @@ impl Overlay {
     fn refuse_if_unsaved(&self, path: &Path) -> FsResult<()> {
         match self.buffers.unsaved(path) {
             None => Ok(()),
-            Some(_) => Err(FsError::Failed(format!(
-                "{} has unsaved text in the editor, so nothing was done. Ask the user to save or close it.",
-                path.display()
-            ))),
+            Some(_) => Err(unsaved_error(path)),
         }
     }
 
@@ -101,11 +123,7 @@ impl FileSystem for Overlay {
     async fn read(&self, path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>> {
         match self.unsaved(path) {
             None => self.disk.read(path, limit).await,
-            Some(file) if file.len() as u64 <= limit => Ok(Some(file)),
-            Some(_) => Err(FsError::Failed(format!(
-                "{}: its buffer is larger than the limit of {limit} bytes",
-                path.display()
-            ))),
+            Some(file) => within(path, file, limit),
         }
     }
 
@@ -116,8 +134,7 @@ impl FileSystem for Overlay {
     async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines> {
         match self.unsaved(path) {
             None => self.disk.read_lines(path, range).await,
-            Some(file) => text::lines_of(&file, range)
-                .map_err(|error| FsError::Failed(format!("{}: {error}", path.display()))),
+            Some(file) => lines_of(path, &file, range),
         }
     }
 
