@@ -3,12 +3,20 @@
 use crate::Seq;
 
 wire! {
+    #[derive(Default)]
     #[serde(rename_all = "camelCase")]
     pub struct ToolCall {
         pub call_id: String,
         pub name: String,
         /// What the call is about, in one line: a path, a pattern or a command.
         pub title: String,
+        /// JSON. Only a call that no message of the model's holds has them here, and the model
+        /// never sees its result.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub arguments: Option<String>,
+        /// A script made it, and its parent is that script's `tool/call`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub nested: bool,
     }
 
     /// The tool's body may have run from here on.
@@ -55,6 +63,9 @@ wire! {
         pub card: Card,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub images: Vec<crate::Image>,
+        /// The structured result, if a script made the call. `text` is then cut short.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub value: Option<serde_json::Value>,
     }
 
     /// What people see of a result, beside its text.

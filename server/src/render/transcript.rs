@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use belay_plugins::workflows;
 use belay_protocol::*;
 
 use super::{Screen, style, text};
@@ -20,6 +21,8 @@ pub struct Transcript {
     reasoning: bool,
     /// The calls without a result, by the `seq` of their `tool/call`.
     calls: BTreeMap<Seq, ToolCall>,
+    /// The script whose calls are being listed under it.
+    script: Option<Seq>,
     /// Shown only if a retry follows; otherwise the turn's end says the same.
     failure: Option<String>,
     /// The diff that a question has just shown. The result shows its own only if it differs.
@@ -80,7 +83,12 @@ impl Transcript {
                 self.failure = None;
                 self.end_answer(screen);
             }
-            Body::ToolCall(call) => self.know(event.seq, call),
+            Body::ToolCall(call) => {
+                if call.nested {
+                    self.head_script(event.parent, screen);
+                }
+                self.know(event.seq, call);
+            }
             Body::ApprovalAsked(ApprovalAsked {
                 plan: Some(plan), ..
             }) => {
@@ -89,6 +97,11 @@ impl Transcript {
             }
             Body::ToolResult(result) => self.result(event, result, screen),
             Body::SurfaceReplace(span) => note(screen, belay_session::display::replaced(span)),
+            // What a workflow gives is the answer of its turn.
+            Body::Notice(notice) if notice.plugin == workflows::ID && event.parent.is_some() => {
+                self.answer(&notice.text, screen);
+                self.end_answer(screen);
+            }
             Body::Notice(notice) => notice.text.lines().for_each(|line| note(screen, line)),
             Body::TurnEnd(end) => self.turn_end(end, screen),
             _ => {}
@@ -129,9 +142,25 @@ impl Transcript {
         }
     }
 
+    /// A call has its line when it ends, but a script's calls need one above them.
+    fn head_script(&mut self, script: Option<Seq>, screen: &mut Screen) {
+        if std::mem::replace(&mut self.script, script) != script
+            && let Some(call) = script.and_then(|seq| self.calls.get(&seq))
+        {
+            screen.line(&[
+                (style::DIM, "▸ "),
+                (style::BOLD, &text::shorten(&call.name, 80)),
+                (style::PLAIN, &format!(" {}", text::shorten(&call.title, 120))),
+            ]);
+        }
+    }
+
     fn result(&mut self, event: &Event, result: &ToolResult, screen: &mut Screen) {
         let call = event.parent.and_then(|seq| self.calls.remove(&seq));
-        let (name, title) = call.map_or_else(Default::default, |call| (call.name, call.title));
+        let ToolCall { name, mut title, nested, .. } = call.unwrap_or_default();
+        if self.script.is_some() && self.script == event.parent {
+            title.clear();
+        }
         let (colour, mark) = match result.card.failed {
             true => (style::BAD, "✗ "),
             false => (style::GOOD, "✓ "),
@@ -141,6 +170,7 @@ impl Transcript {
             false => format!("{gap}{text}"),
         };
         screen.line(&[
+            (style::PLAIN, if nested { "  " } else { "" }),
             (colour, mark),
             (style::BOLD, &text::shorten(&name, 80)),
             (style::PLAIN, &spaced(" ", text::shorten(&title, 120))),

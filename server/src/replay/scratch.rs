@@ -59,6 +59,7 @@ impl Scratch {
         config.set("permissions", closed, origin.clone());
         config.set("remote.enabled", false.into(), origin.clone());
         config.set("approvals.enabled", false.into(), origin.clone());
+        config.set("tools.presentation", "both".into(), origin.clone());
         config.set("reload.enabled", false.into(), origin);
         let sources = Sources::read(workspace, Profile::Headless, &Default::default());
         let scope = profile::mount(&sources, config)?;
@@ -97,7 +98,7 @@ impl Scratch {
             .await?;
         let text =
             std::iter::from_fn(|| events.try_recv().ok()).find_map(|event| match &event.body {
-                Body::ToolResult(result) => Some(result.text.clone()),
+                Body::ToolResult(result) if result.call_id == calls[0].id => Some(result.text.clone()),
                 _ => None,
             });
         Ok(text.unwrap_or_default())

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use belay_kernel::Scope;
-use belay_plugins::goals;
+use belay_plugins::{goals, workflows};
 use belay_protocol::{InboxKind, SessionSet, UserMessage};
 use belay_seams::{Agent, Agents, Model, Session, Show, SlashCommand, Store, submit};
 use belay_session::State;
@@ -53,6 +53,7 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
                     writeln!(io::stderr(), "Go on with: belay run --resume {id}")?;
                 }
             }
+            None if workflows::broke_off(agent.session()) => _ = say(workflows::RESUME.into()).await?,
             None => agent.wake(),
         }
         let status = follower.follow().await;

@@ -166,6 +166,7 @@ function kinds.call(block, open)
   local title = asked and asked.choices and "" or text.one_line(block.data.title, not open and 120 or nil)
   local rows = {
     M.row({
+      { block.data.nested and "  " or "" },
       mark,
       { block.data.name, "BelayTool" },
       { title ~= "" and " " or "" },

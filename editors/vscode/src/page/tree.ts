@@ -83,7 +83,7 @@ export function tree(log: Log, seek: Seek): Pane {
     }
     if (event.type !== "step/start") return [event.type, gist(event, log)];
     const inside = within(log.steps[log.stepAt(event.seq)]);
-    const calls = inside.filter((it) => it.type === "tool/call");
+    const calls = inside.filter((it) => it.type === "tool/call" && !it.data.nested);
     const told = calls.length ? calls : inside.filter((it) => it.type === "assistant/message");
     return [`Step ${event.data.step}`, joined(...told.map((it) => gist(it, log)))];
   }

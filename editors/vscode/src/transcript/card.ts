@@ -172,7 +172,7 @@ export function card(call: Call, actions?: Actions): { element: HTMLElement; pai
     const title = el("span", "title", call.title);
     title.title = call.title;
     if (!element.classList.contains(name)) {
-      element.className = `item card ${name}`;
+      element.className = `item card ${name}${call.nested ? " nested" : ""}`;
       const summary = shown && el("span", "outcome", shown.summary);
       fill(head, icon(glyph), el("b", "", call.name), place ? asPlace(title, place.path, place.line) : title, summary);
       head.ariaLabel = `${call.name} ${call.title}: ${shown?.summary ?? name}`;

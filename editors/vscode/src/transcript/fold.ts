@@ -15,6 +15,8 @@ export interface Call {
   seq: number;
   name: string;
   title: string;
+  /** A script made it. */
+  nested?: boolean;
   /** The end of the live output. */
   output: string;
   waiting?: ApprovalAsked & { seq: number };
@@ -89,7 +91,8 @@ export class Fold {
       case "step/end":
         return this.endAnswer("abandoned");
       case "tool/call": {
-        const call: Call = { kind: "call", seq: event.seq, name: event.data.name, title: event.data.title, output: "" };
+        const { name, title, nested } = event.data;
+        const call: Call = { kind: "call", seq: event.seq, name, title, nested, output: "" };
         this.calls.set(event.seq, call);
         return this.changed(call);
       }

@@ -33,7 +33,7 @@ pub struct Args {
     choices: Option<Vec<String>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Reply {
     answer: String,
 }
@@ -57,6 +57,7 @@ impl TypedTool for AskUser {
     const DESCRIPTION: &str = "Ask the user what only they can decide, and wait. \
         They pick one of the choices or answer freely.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Reply>;
 
     fn title(args: &Args) -> String {
         args.question.clone()

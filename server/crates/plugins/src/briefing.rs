@@ -10,6 +10,9 @@ use belay_protocol::{Body, Event, Notice, PluginRecord, Seq, UserMessage};
 use belay_seams::*;
 use serde::{Deserialize, Serialize};
 
+/// The workspace's saved scripts: the one protected place whose files may be read.
+pub const WORKFLOWS: &str = ".belay/workflows";
+
 /// Whose file it is, and so where a link in its place may lead.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
@@ -58,7 +61,7 @@ pub async fn read(
     let own = owner == Owner::User
         && path
             .extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("md"))
+            .is_some_and(|it| it.eq_ignore_ascii_case("md") || it.eq_ignore_ascii_case("js"))
         && (fs.resolve(&workspace.config_dir).await).is_ok_and(|it| path.starts_with(it));
     let secret = view.get::<dyn SecretPaths>();
     if !own && secret.is_ok_and(|it| forbids(&it.in_any_mode(session), &path)) {
@@ -67,6 +70,7 @@ pub async fn read(
     if owner == Owner::Workspace {
         let inside = path.strip_prefix(&workspace.root);
         let inside = inside.map_err(|_| "it leads out of the workspace")?;
+        let inside = inside.strip_prefix(WORKFLOWS).unwrap_or(inside);
         if inside.iter().any(is_protected_name) {
             return Err("it leads into .git or .belay".into());
         }

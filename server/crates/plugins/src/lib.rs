@@ -16,6 +16,7 @@ pub mod search_tools;
 pub mod subprocess;
 pub mod text;
 pub mod web;
+pub mod workflows;
 
 mod acp_agents;
 mod agent_loop;
@@ -28,6 +29,7 @@ mod briefing;
 mod budget;
 mod checks;
 mod command_hooks;
+mod code_mode;
 mod commands;
 mod context;
 mod cost;
@@ -128,6 +130,9 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         history::HistoryPlugin.into(),
         repeat_guard::RepeatGuard.into(),
         tools::ToolsPlugin.into(),
+        code_mode::QuickJs.into(),
+        code_mode::CodeMode.into(),
+        workflows::Workflows.into(),
         approvals::Approvals.into(),
         ask_user::AskUser.into(),
         todo::Todo.into(),

@@ -121,7 +121,7 @@ struct Args {
     plan: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Accepted {
     note: String,
 }
@@ -148,6 +148,7 @@ impl TypedTool for Planning {
     const NAME: &str = "submit_plan";
     const DESCRIPTION: &str = "Show the user your whole plan. If they accept it, plan mode ends.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Accepted>;
 
     fn title(args: &Args) -> String {
         let text = args.plan.trim_start().trim_start_matches('#');

@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::permissions::Mode;
+use crate::tools::Presentation;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +31,8 @@ pub struct Config {
     mode: Option<Mode>,
     /// The machine that its sessions work on, with the keys of `[remote]`.
     remote: Option<crate::remote::Config>,
+    /// How its sessions call tools, as for `tools.presentation`.
+    presentation: Option<Presentation>,
 }
 
 pub struct Presets;
@@ -73,6 +76,7 @@ fn preset(config: Config) -> Result<Preset, globset::Error> {
     let settings = [
         (crate::model::MODEL_KEY, config.model),
         (Mode::KEY, config.mode.map(|mode| mode.name().into())),
+        (Presentation::KEY, config.presentation.map(|it| it.name().into())),
     ];
     let settings = settings.into_iter();
     Ok(Preset {
@@ -117,11 +121,14 @@ struct Unmatched(Arc<[GlobMatcher]>, AtomicBool);
 
 #[async_trait]
 impl OnRequest for Unmatched {
-    async fn request(&self, step: &StepContext, header: &mut RequestHeader) -> Option<Reason> {
+    async fn request(&self, step: &StepContext, _: &mut RequestHeader) -> Option<Reason> {
         if self.1.swap(true, Relaxed) {
             return None;
         }
-        let unused = |name: &&GlobMatcher| !header.tools.iter().any(|it| name.is_match(&it.name));
+        let offered = Extras::latest(step).with_fixed(step);
+        let mut names = Vec::from_iter(offered.keys().map(String::as_str));
+        names.push(RUN_CODE);
+        let unused = |name: &&GlobMatcher| !names.iter().any(|it| name.is_match(it));
         for name in self.0.iter().filter(unused) {
             step.session.stage(Notice {
                 plugin: Presets::ID.into(),

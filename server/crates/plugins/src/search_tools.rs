@@ -48,6 +48,7 @@ impl TypedTool for Grep {
     const NAME: &str = "grep";
     const DESCRIPTION: &str = "Search file contents. Gives path:line:text. Honours .gitignore.";
     type Args = GrepArgs;
+    const RETURNS: fn() -> serde_json::Value = returns::<Listing<Matches>>;
 
     fn title(args: &GrepArgs) -> String {
         title(&args.pattern, &args.path)
@@ -70,7 +71,13 @@ impl TypedTool for Grep {
         Ok(Plan::new(access, async move {
             let search = async { Ok(fs.grep(query).await?) };
             let split = |it: Match| (it.path, Some((it.line, it.text)));
-            list(&cx, search, ["match", "matches"], split).await
+            let hit = |path, at: Option<(u64, String)>| {
+                let (line, text) = at.unwrap_or_default();
+                Hit { path, line, text }
+            };
+            let (matches, rest) = list(&cx, search, ["match", "matches"], split, hit).await?;
+            let found = Matches { matches };
+            Ok(Listing { found, rest })
         }))
     }
 }
@@ -90,6 +97,7 @@ impl TypedTool for Glob {
     const NAME: &str = "glob";
     const DESCRIPTION: &str = "List files by name. Honours .gitignore.";
     type Args = GlobArgs;
+    const RETURNS: fn() -> serde_json::Value = returns::<Listing<Paths>>;
 
     fn title(args: &GlobArgs) -> String {
         title(&args.pattern, &args.path)
@@ -106,7 +114,10 @@ impl TypedTool for Glob {
         let access = vec![Access::Read(query.root.clone())];
         Ok(Plan::new(access, async move {
             let search = async { Ok(fs.glob(query).await?) };
-            list(&cx, search, ["file", "files"], |path| (path, None)).await
+            let split = |path| (path, None);
+            let (paths, rest) = list(&cx, search, ["file", "files"], split, |path, _| path).await?;
+            let found = Paths { paths };
+            Ok(Listing { found, rest })
         }))
     }
 }
@@ -139,7 +150,7 @@ fn files(cx: &CallContext, path: Option<String>, glob: Option<String>, limit: us
         root,
         glob,
         exclude,
-        limit,
+        limit: limit * scale(cx),
         ..FileQuery::default()
     }
 }
@@ -157,84 +168,109 @@ async fn locate(
     Ok(fs)
 }
 
-async fn list<T>(
+/// What a search gives: its items, as many as fit, and a text of them.
+async fn list<T, U>(
     cx: &CallContext,
     search: impl Future<Output = Result<Found<T>, ToolError>>,
     [one, many]: [&str; 2],
     split: impl Fn(T) -> (PathBuf, Option<(u64, String)>),
-) -> Result<Listing, ToolError> {
+    item: impl Fn(String, Option<(u64, String)>) -> U,
+) -> Result<(Vec<U>, Rest), ToolError> {
     let cancelled = || ToolError::new(codes::CANCELLED, "The search was cancelled.");
     let found = (cx.cancel.run_until_cancelled(search).await).ok_or_else(cancelled)??;
     let workspace = cx.get::<Workspace>()?;
-    let (count, mut room) = (found.items.len(), MAX_BYTES);
-    let hits = found.items.into_iter().map(split).map_while(|(path, at)| {
-        let (path, (line, text)) = (workspace.display(&path), at.unzip());
-        room = room.checked_sub(path.len() + text.as_ref().map_or(0, String::len) + 8)?;
-        Some(Hit { path, line, text })
-    });
-    let hits: Vec<_> = hits.collect();
-    Ok(Listing {
-        summary: counted(hits.len(), one, many),
-        more: found.more || hits.len() < count,
+    let (count, mut room) = (found.items.len(), MAX_BYTES * scale(cx));
+    let (mut items, mut lines, mut location) = (Vec::new(), String::new(), None);
+    for (path, at) in found.items.into_iter().map(split) {
+        let path = workspace.display(&path);
+        let Some(left) = room.checked_sub(path.len() + at.as_ref().map_or(0, |it| it.1.len()) + 8) else {
+            break;
+        };
+        room = left;
+        _ = match &at {
+            Some((line, text)) => writeln!(lines, "{path}:{line}:{text}"),
+            None => writeln!(lines, "{path}"),
+        };
+        location.get_or_insert_with(|| Location {
+            path: path.clone(),
+            line: at.as_ref().map_or(1, |it| it.0.try_into().unwrap_or(u32::MAX)),
+        });
+        items.push(item(path, at));
+    }
+    let rest = Rest {
+        summary: counted(items.len(), one, many),
+        more: found.more || items.len() < count,
         failure: found.failure,
-        hits,
-    })
+        lines,
+        location,
+    };
+    Ok((items, rest))
 }
 
-#[derive(Serialize)]
-struct Listing {
-    #[serde(skip)]
-    summary: String,
-    hits: Vec<Hit>,
-    more: bool,
-    failure: Option<String>,
+/// A script's results take no room in the model's context, so it gets this many times more.
+fn scale(cx: &CallContext) -> usize {
+    if cx.is_sub_call() { 50 } else { 1 }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+struct Listing<T> {
+    #[serde(flatten)]
+    found: T,
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Matches {
+    matches: Vec<Hit>,
+}
+
+#[derive(Serialize, JsonSchema)]
 struct Hit {
     path: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
+    line: u64,
+    text: String,
 }
 
-impl Render for Listing {
+#[derive(Serialize, JsonSchema)]
+struct Paths {
+    paths: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Rest {
+    /// Some are left out: narrow the search
+    more: bool,
+    /// What could not be searched
+    failure: Option<String>,
+    #[serde(skip)]
+    lines: String,
+    #[serde(skip)]
+    summary: String,
+    #[serde(skip)]
+    location: Option<Location>,
+}
+
+impl<T: Serialize + Send + 'static> Render for Listing<T> {
     fn text(&self) -> String {
-        let mut out = String::new();
-        for Hit { path, line, text } in &self.hits {
-            _ = match line.zip(text.as_ref()) {
-                Some((line, text)) => writeln!(out, "{path}:{line}:{text}"),
-                None => writeln!(out, "{path}"),
-            };
+        let Rest { lines, summary, .. } = &self.rest;
+        let mut out = lines.clone();
+        if self.rest.more {
+            _ = writeln!(out, "[the first {summary}; narrow the search for the rest]");
+        } else if lines.is_empty() {
+            _ = writeln!(out, "[{summary}]");
         }
-        if self.more {
-            _ = writeln!(
-                out,
-                "[the first {}; narrow the search for the rest]",
-                self.summary
-            );
-        } else if self.hits.is_empty() {
-            _ = writeln!(out, "[{}]", self.summary);
-        }
-        if let Some(failure) = &self.failure {
+        if let Some(failure) = &self.rest.failure {
             _ = writeln!(out, "[not all could be searched: {failure}]");
         }
         out
     }
 
     fn card(&self) -> Card {
-        let location = self.hits.first().map(|hit| Location {
-            path: hit.path.clone(),
-            line: hit.line.unwrap_or(1).try_into().unwrap_or(u32::MAX),
-        });
+        let more = if self.rest.more { " and more" } else { "" };
         Card {
-            summary: format!(
-                "{}{}",
-                self.summary,
-                if self.more { " and more" } else { "" }
-            ),
-            location,
+            summary: format!("{}{more}", self.rest.summary),
+            location: self.rest.location.clone(),
             ..Card::default()
         }
     }

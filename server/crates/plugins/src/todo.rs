@@ -81,7 +81,7 @@ pub struct Args {
     items: Vec<Task>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct List(Vec<Task>);
 
 impl Render for List {
@@ -105,6 +105,7 @@ impl TypedTool for Todo {
     const DESCRIPTION: &str = "Set your whole to-do list, which the user sees. \
         For work of several steps; update it as you go.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<List>;
 
     fn title(_: &Args) -> String {
         String::new()

@@ -30,11 +30,14 @@ pub trait ToolGate: Send + Sync {
     async fn is_open(&self, step: &StepContext) -> bool;
 }
 
+/// Tools by name.
+pub type Toolset = BTreeMap<String, Arc<dyn Tool>>;
+
 /// The part of an offer that the tree alone does not tell.
 #[derive(Clone, Default)]
 pub struct Extras {
     pub open_gates: Vec<String>,
-    pub sourced: BTreeMap<String, Arc<dyn Tool>>,
+    pub sourced: Toolset,
 }
 
 impl Extras {
@@ -44,7 +47,7 @@ impl Extras {
     }
 
     /// The whole offer, by name.
-    pub fn with_fixed(self, step: &StepContext) -> BTreeMap<String, Arc<dyn Tool>> {
+    pub fn with_fixed(self, step: &StepContext) -> Toolset {
         let mut tools = self.sourced;
         for tool in step.view.all::<dyn Tool>() {
             let gated = step.view.named::<dyn ToolGate>(tool.name).is_some();
@@ -57,7 +60,7 @@ impl Extras {
 }
 
 /// Asks the gates and the sources, and gives the tools on offer by name.
-pub async fn offer(step: &StepContext) -> BTreeMap<String, Arc<dyn Tool>> {
+pub async fn offer(step: &StepContext) -> Toolset {
     let mut extras = Extras {
         open_gates: Vec::new(),
         sourced: sourced(step).await,
@@ -81,7 +84,7 @@ pub async fn find_tool(step: &StepContext, name: &str) -> Option<Arc<dyn Tool>> 
     }
 }
 
-async fn sourced(step: &StepContext) -> BTreeMap<String, Arc<dyn Tool>> {
+async fn sourced(step: &StepContext) -> Toolset {
     let (view, mut tools) = (&step.view, BTreeMap::new());
     for source in view.all::<dyn ToolSource>() {
         for tool in caught(source.value.tools(step)).await.unwrap_or_default() {

@@ -8,6 +8,7 @@ use belay_kernel::{Mount, Seam, View};
 use belay_protocol::{Call, Card, Image, Seq, ToolResult, ToolSpec};
 use belay_session::{OpenCall, codes};
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -23,6 +24,15 @@ pub trait Tools: Send + Sync {
     async fn specs(&self, step: &StepContext) -> Vec<ToolSpec>;
     /// Logs exactly one result for each call, in order, under the event `parent`.
     async fn run(&self, step: &StepContext, parent: Seq, calls: &[Call]) -> AgentResult<()>;
+    /// The same for calls that are not the model's, which start in the order in which they come.
+    /// Each result is logged as soon as it is there, with its structured value.
+    async fn serve(&self, step: &StepContext, parent: Seq, calls: BoxStream<'_, SubCall>) -> AgentResult<()>;
+}
+
+/// A call of a script's or of the user's. Its id must be unique in the session.
+pub struct SubCall {
+    pub call: Call,
+    pub tool: Arc<dyn Tool>,
 }
 
 #[derive(Clone)]
@@ -47,6 +57,27 @@ pub struct CallContext {
 impl CallContext {
     pub fn get<S: Seam + ?Sized>(&self) -> Result<Arc<S>, ToolError> {
         self.view.get().map_err(ToolError::failed)
+    }
+
+    pub fn step(&self) -> StepContext {
+        StepContext {
+            session: self.session.clone(),
+            view: self.view.clone(),
+            cancel: self.cancel.clone(),
+        }
+    }
+
+    /// The text as the log would have it, without known keys.
+    pub fn masked(&self, text: String) -> String {
+        match self.view.get::<dyn crate::Redactor>() {
+            Ok(redactor) => redactor.mask(text),
+            Err(_) => text,
+        }
+    }
+
+    /// Whether the result goes to a script, and so takes no room in the model's context.
+    pub fn is_sub_call(&self) -> bool {
+        self.session.state(|state| state.open_call(self.seq).is_some_and(|it| it.sub_title.is_some()))
     }
 }
 
@@ -168,6 +199,10 @@ pub type Verdict = (&'static str, String);
 #[async_trait]
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
+    /// The JSON Schema of [`Output::value`], from which scripts get the result's type.
+    fn returns(&self) -> Option<&Value> {
+        None
+    }
     fn title(&self, arguments: &Value) -> String;
     fn shared(&self, arguments: &Value) -> bool;
     async fn plan(&self, cx: CallContext, arguments: &Value) -> Result<Plan, ToolError>;
@@ -180,6 +215,8 @@ pub trait TypedTool: Send + Sync + 'static {
     const DESCRIPTION: &str;
     /// The doc comments of its fields go to the model.
     type Args: DeserializeOwned + JsonSchema + Send;
+    /// [`returns`] for the type of its result.
+    const RETURNS: fn() -> Value = returns::<Value>;
 
     /// What the call is about, in one line.
     fn title(args: &Self::Args) -> String;
@@ -204,6 +241,7 @@ pub fn add_tool<T: TypedTool>(cx: &mut Mount, tool: T) {
         Arc::new(Erased {
             tool,
             spec: OnceLock::new(),
+            returns: OnceLock::new(),
         }),
     );
 }
@@ -211,6 +249,7 @@ pub fn add_tool<T: TypedTool>(cx: &mut Mount, tool: T) {
 struct Erased<T> {
     tool: T,
     spec: OnceLock<ToolSpec>,
+    returns: OnceLock<Value>,
 }
 
 #[async_trait]
@@ -223,18 +262,22 @@ impl<T: TypedTool> Tool for Erased<T> {
         })
     }
 
+    fn returns(&self) -> Option<&Value> {
+        Some(self.returns.get_or_init(T::RETURNS))
+    }
+
     fn title(&self, arguments: &Value) -> String {
-        parse(arguments)
+        parse_arguments(arguments)
             .map(|args| T::title(&args))
             .unwrap_or_default()
     }
 
     fn shared(&self, arguments: &Value) -> bool {
-        parse(arguments).is_ok_and(|args| T::shared(&args))
+        parse_arguments(arguments).is_ok_and(|args| T::shared(&args))
     }
 
     async fn plan(&self, cx: CallContext, arguments: &Value) -> Result<Plan, ToolError> {
-        self.tool.plan(cx, parse(arguments)?).await
+        self.tool.plan(cx, parse_arguments(arguments)?).await
     }
 
     async fn recover(&self, view: &View, call: &OpenCall) -> Option<Verdict> {
@@ -242,7 +285,7 @@ impl<T: TypedTool> Tool for Erased<T> {
     }
 }
 
-fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
+pub fn parse_arguments<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         ToolError::new(
             codes::INVALID_ARGUMENTS,
@@ -251,8 +294,14 @@ fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
     })
 }
 
+/// The schema of a result, as it is serialized.
+pub fn returns<R: JsonSchema>() -> Value {
+    let settings = schemars::generate::SchemaSettings::draft07().for_serialize();
+    settings.into_generator().into_root_schema_for::<R>().to_value()
+}
+
 /// The schema of `A`, without the keywords that cost tokens and tell a model nothing.
-fn parameters<A: JsonSchema>() -> Value {
+pub fn parameters<A: JsonSchema>() -> Value {
     let trim = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
         let Some(schema) = schema.as_object_mut() else {
             return;

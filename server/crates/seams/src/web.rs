@@ -15,7 +15,7 @@ pub trait WebSearch: Send + Sync {
     async fn search(&self, cx: &CallContext, query: &str) -> Result<Vec<WebHit>, ToolError>;
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct WebHit {
     pub title: String,
     pub url: String,

@@ -3,6 +3,7 @@
 
 pub mod display;
 
+mod ledger;
 mod outline;
 mod repair;
 mod request;
@@ -13,6 +14,7 @@ mod title;
 mod tokens;
 mod usage;
 
+pub use ledger::Ledger;
 pub use outline::Outline;
 pub use repair::{Draft, close_calls, codes, failure, repair};
 pub use request::{Encoder, Extras, PLAIN_UNTIL, RequestBody, RequestCache, plain_until};

@@ -54,6 +54,7 @@ pub fn failure(call_id: &str, code: &str, message: &str) -> ToolResult {
         .collect();
     ToolResult {
         images: Vec::new(),
+        value: None,
         call_id: call_id.to_owned(),
         text: format!("{code}: {message}"),
         code: Some(code.to_owned()),
@@ -114,13 +115,14 @@ pub fn close_calls(
             parent: asked.parent,
         });
     }
+    let mut closed: Vec<(&OpenCall, ToolResult)> = Vec::new();
     for open in &state.calls {
         let Call { id, name, .. } = &open.call;
         let seq = open.seq.unwrap_or_else(|| {
             let call = ToolCall {
                 call_id: id.clone(),
                 name: name.clone(),
-                title: String::new(),
+                ..ToolCall::default()
             };
             drafts.push(Draft::under(open.message, call));
             state.last_seq + drafts.len() as Seq
@@ -129,7 +131,14 @@ pub fn close_calls(
             true => verdict(open).unwrap_or((codes::OUTCOME_UNKNOWN, UNKNOWN.into())),
             false => (codes::NOT_STARTED, not_started.into()),
         };
-        drafts.push(Draft::under(seq, failure(id, code, &message)));
+        let mut ledger = open.sub_calls.clone();
+        for (sub, result) in closed.iter().filter(|(sub, _)| sub.message == seq) {
+            let title = sub.sub_title.as_deref().unwrap_or_default();
+            ledger.add(&sub.call.name, title, result);
+        }
+        let result = failure(id, code, &format!("{message}{ledger}"));
+        closed.extend(open.sub_title.is_some().then(|| (open, result.clone())));
+        drafts.push(Draft::under(seq, result));
     }
     drafts
 }

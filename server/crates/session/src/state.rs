@@ -6,7 +6,7 @@ use std::sync::Arc;
 use belay_protocol::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Scale, Surface, Title, add_usage};
+use crate::{Ledger, Scale, Surface, Title, add_usage};
 
 /// What the user calls a session without a preset.
 pub const NO_PRESET: &str = "default";
@@ -19,16 +19,34 @@ pub struct Queued {
     pub message: UserMessage,
 }
 
-/// A call of the model's that has no result yet.
+/// A call that has no result yet.
 #[derive(Clone, Debug)]
 pub struct OpenCall {
     pub call: Call,
-    /// The `assistant/message` that made it.
+    /// The `assistant/message` that made it, or else its parent.
     pub message: Seq,
     /// Its `tool/call`, once that is logged.
     pub seq: Option<Seq>,
     pub started: bool,
     pub writes: Vec<FsWrite>,
+    /// Only for a call that is not the model's, and whose result stays off the surface.
+    pub sub_title: Option<String>,
+    /// What became of the calls that it made.
+    pub sub_calls: Ledger,
+}
+
+impl OpenCall {
+    fn new(call: Call, message: Seq) -> Self {
+        Self {
+            call,
+            message,
+            seq: None,
+            started: false,
+            writes: Vec::new(),
+            sub_title: None,
+            sub_calls: Ledger::default(),
+        }
+    }
 }
 
 /// What serde skips is an [`Outline`](crate::Outline)'s concern.
@@ -53,7 +71,7 @@ pub struct State {
     /// The latest header, and the `seq` of its event.
     #[serde(skip)]
     pub header: Option<(Seq, Arc<RequestHeader>)>,
-    /// In the model's order.
+    /// In the model's order. A script's calls stand ahead of it.
     #[serde(skip)]
     pub calls: VecDeque<OpenCall>,
     /// The approvals that wait for a decision.
@@ -112,15 +130,11 @@ impl State {
             }
             Body::RequestHeader(header) => self.header = Some((event.seq, header.clone().into())),
             Body::AssistantMessage(message) => {
-                self.calls.extend(message.calls.iter().map(|call| OpenCall {
-                    call: call.clone(),
-                    message: event.seq,
-                    seq: None,
-                    started: false,
-                    writes: Vec::new(),
-                }));
+                let open = |call: &Call| OpenCall::new(call.clone(), event.seq);
+                self.calls.extend(message.calls.iter().map(open));
                 self.surface.push(event);
             }
+            Body::ToolCall(call) if call.arguments.is_some() => self.open_sub_call(event, call),
             Body::ToolCall(call) => {
                 if let Some(open) = self
                     .calls
@@ -140,13 +154,15 @@ impl State {
                     .for_each(|call| call.writes.push(write.clone()));
             }
             Body::ToolResult(result) => {
-                if let Some(at) = self
-                    .calls
-                    .iter()
-                    .position(|open| open.call.id == result.call_id)
-                {
-                    self.calls.remove(at);
-                    self.surface.push(event);
+                let at = self.calls.iter().position(|open| open.call.id == result.call_id);
+                if let Some(closed) = at.and_then(|at| self.calls.remove(at)) {
+                    let mut calls = self.calls.iter_mut();
+                    let script = calls.find(|open| open.seq == Some(closed.message));
+                    match (&closed.sub_title, script) {
+                        (None, _) => self.surface.push(event),
+                        (Some(title), Some(script)) => script.sub_calls.add(&closed.call.name, title, result),
+                        (Some(_), None) => {}
+                    }
                 }
             }
             Body::ApprovalAsked(_) => _ = self.approvals.insert(event.seq, event.clone()),
@@ -224,6 +240,27 @@ impl State {
         if self.turn.is_some() {
             self.totals.turn = add_usage(self.totals.turn, usage);
         }
+    }
+
+    /// The open call whose `tool/call` is `seq`.
+    pub fn open_call(&self, seq: Seq) -> Option<&OpenCall> {
+        self.calls.iter().find(|open| open.seq == Some(seq))
+    }
+
+    fn open_sub_call(&mut self, event: &Event, call: &ToolCall) {
+        let parent = event.parent.unwrap_or(0);
+        let script = self.calls.iter().position(|open| open.seq == Some(parent));
+        let made = Call {
+            id: call.call_id.clone(),
+            name: call.name.clone(),
+            arguments: call.arguments.clone().unwrap_or_default(),
+        };
+        let open = OpenCall {
+            seq: Some(event.seq),
+            sub_title: Some(call.title.clone()),
+            ..OpenCall::new(made, parent)
+        };
+        self.calls.insert(script.unwrap_or(0), open);
     }
 
     fn call_of(&mut self, event: &Event) -> Option<&mut OpenCall> {

@@ -76,7 +76,7 @@ impl Log {
                 ToolCall {
                     call_id,
                     name: "t".into(),
-                    title: "".into(),
+                    ..ToolCall::default()
                 }
                 .into()
             }),

@@ -96,8 +96,14 @@ impl Block {
             call: Some(seq),
             ..Self::default()
         };
-        block.push(&format!("{mark} `{name}` {title}{gap}{outcome}"));
+        let indent = if call.nested { "  " } else { "" };
+        block.push(&format!("{indent}{mark} `{name}` {title}{gap}{outcome}"));
         block
+    }
+
+    /// Stands above the calls that a script makes.
+    pub fn script(seq: Seq, call: &ToolCall) -> Self {
+        Self::headed(seq, '▸', call, "")
     }
 
     fn output(&mut self, text: &str) {

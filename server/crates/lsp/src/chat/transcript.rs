@@ -32,6 +32,8 @@ pub struct Transcript {
     reasoning: bool,
     /// The calls without a result, and the end of their output.
     calls: BTreeMap<Seq, (ToolCall, String)>,
+    /// The script whose calls are being listed under it.
+    script: Option<Seq>,
     /// Shown only if a retry follows; otherwise the turn's end says the same.
     failure: Option<String>,
     running: bool,
@@ -89,7 +91,15 @@ impl Transcript {
                 self.failure = None;
                 self.end_answer();
             }
-            Body::ToolCall(call) => _ = self.calls.insert(event.seq, (call.clone(), String::new())),
+            Body::ToolCall(call) => {
+                if call.nested
+                    && std::mem::replace(&mut self.script, event.parent) != event.parent
+                    && let Some((&seq, (script, _))) = event.parent.and_then(|seq| self.calls.get_key_value(&seq))
+                {
+                    self.add(Block::script(seq, script));
+                }
+                self.calls.insert(event.seq, (call.clone(), String::new()));
+            }
             Body::ApprovalAsked(ApprovalAsked {
                 plan: Some(plan), ..
             }) => self.add(Block::answer(plan)),
@@ -104,7 +114,7 @@ impl Transcript {
                 let unknown = || ToolCall {
                     call_id: result.call_id.clone(),
                     name: "call".into(),
-                    title: String::new(),
+                    ..ToolCall::default()
                 };
                 let call = self
                     .calls
@@ -209,6 +219,7 @@ impl Transcript {
         let calls = self
             .calls
             .iter()
+            .filter(|(seq, _)| self.script != Some(**seq))
             .map(|(&seq, (call, output))| Block::running(seq, call, output));
         let live = Vec::from_iter([Block::answer(&self.answer)].into_iter().chain(calls));
         let blocks = [&first]

@@ -70,6 +70,7 @@ impl TypedTool for BashTool {
     const DESCRIPTION: &str = "Run a command in a fresh bash in the workspace, with no input. \
         Returns its output when the shell exits; `cmd >log 2>&1 &` keeps running for later calls.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Outcome>;
 
     fn title(args: &Args) -> String {
         launch::title(&args.command)

@@ -23,11 +23,14 @@ const HOW_TO_ASK: &str = "[The sandbox may have blocked this: it has no network,
     and limits writes (never .git). If the task needs more, repeat the call with `escalate` set to \
     your reason, and the user is asked.]";
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Outcome {
+    /// stdout and stderr; over 30 KB it loses its middle
     output: String,
+    exit_code: i32,
+    #[serde(skip)]
     exit: Exit,
-    /// The sandbox seems to be the cause of a failure.
+    /// The sandbox seems to be the cause of a failure
     blocked: bool,
 }
 
@@ -39,6 +42,10 @@ impl Outcome {
         };
         Self {
             output,
+            exit_code: match exit {
+ Exit::Code(code) => code,
+ Exit::Signal(signal) => 128 + signal,
+ },
             exit,
             blocked,
         }

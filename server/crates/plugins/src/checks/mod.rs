@@ -125,11 +125,7 @@ impl Execute for Hooks {
             return work;
         };
         let checker = self.0.clone();
-        let step = StepContext {
-            session: cx.session.clone(),
-            view: cx.view.clone(),
-            cancel: cx.cancel.clone(),
-        };
+        let step = cx.step();
         Box::pin(async move {
             let memory = step.session.local::<Mutex<Memory>>();
             let mut memory = memory.lock().await;

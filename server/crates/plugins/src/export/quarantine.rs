@@ -17,6 +17,8 @@ const MARK: &str = "(imported) ";
 pub(super) fn admit(body: &mut Body, from: &Path, to: &Path, whole: impl Fn(&Body) -> bool) {
     let safe = match &mut *body {
         Body::SessionSet(set) => [TITLE_KEY, PLAIN_UNTIL].contains(&&*set.key),
+        // A workflow that waits would run at the next message.
+        Body::PluginRecord(record) if record.plugin == crate::workflows::ID => false,
         Body::ApprovalAsked(asked) => {
             for rule in asked.rules.iter_mut().filter(|it| !it.starts_with(MARK)) {
                 rule.insert_str(0, MARK);

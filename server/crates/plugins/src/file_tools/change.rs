@@ -105,7 +105,7 @@ async fn apply(
     })
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Report {
     pub message: String,
     pub notes: Vec<String>,

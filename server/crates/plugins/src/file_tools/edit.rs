@@ -27,6 +27,7 @@ impl TypedTool for Edit {
     const DESCRIPTION: &str = "Replace old_string with new_string in a file. \
         old_string must match exactly once, unless replace_all is set.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<change::Report>;
 
     fn title(args: &Args) -> String {
         args.path.clone()

@@ -13,6 +13,8 @@ use super::seen::{self, Part};
 const MAX_LINES: u64 = 2000;
 const MAX_BYTES: usize = 48 << 10;
 const MAX_LINE_BYTES: usize = 8 << 10;
+/// The only limit for a script.
+const SCRIPT_BYTES: usize = 1 << 20;
 
 pub struct Read;
 
@@ -30,6 +32,7 @@ impl TypedTool for Read {
     const NAME: &str = "read";
     const DESCRIPTION: &str = "Read a text file, up to 2000 lines or 48 KB a call, or an image.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Excerpt>;
 
     fn title(args: &Args) -> String {
         args.path.clone()
@@ -40,12 +43,16 @@ impl TypedTool for Read {
     }
 
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
+        let (lines, max_bytes, max_line_bytes) = match cx.is_sub_call() {
+            true => (SCRIPT_BYTES as u64, SCRIPT_BYTES, SCRIPT_BYTES),
+            false => (MAX_LINES, MAX_BYTES, MAX_LINE_BYTES),
+        };
         let range = LineRange {
             first: args.offset.unwrap_or(1).max(1),
             max_lines: (args.limit.filter(|&limit| limit > 0))
-                .map_or(MAX_LINES, |limit| limit.min(MAX_LINES)),
-            max_bytes: MAX_BYTES,
-            max_line_bytes: MAX_LINE_BYTES,
+                .map_or(lines, |limit| limit.min(lines)),
+            max_bytes,
+            max_line_bytes,
         };
         let (file, fs) = Target::resolve_for(&cx, &args.path, Next::Lines(range)).await?;
         let access = vec![Access::Read(file.path.clone())];
@@ -95,16 +102,18 @@ async fn read(
     })
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 struct Excerpt {
     #[serde(skip)]
     location: Option<Location>,
+    /// In a script up to 1 MB, of any number of lines
     text: String,
     first: u64,
     count: u64,
     total: Option<u64>,
+    /// The file goes on at line first + count
     more: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip)]
     image: Option<Image>,
 }
 

@@ -24,6 +24,7 @@ impl TypedTool for Delete {
     const NAME: &str = "delete";
     const DESCRIPTION: &str = "Delete a file.";
     type Args = DeleteArgs;
+    const RETURNS: fn() -> serde_json::Value = returns::<Report>;
 
     fn title(args: &DeleteArgs) -> String {
         args.path.clone()
@@ -61,6 +62,7 @@ impl TypedTool for Move {
     const NAME: &str = "move";
     const DESCRIPTION: &str = "Move or rename a file. `to` is its new path, which must be free.";
     type Args = MoveArgs;
+    const RETURNS: fn() -> serde_json::Value = returns::<Report>;
 
     fn title(args: &MoveArgs) -> String {
         format!("{} → {}", args.from, args.to)

@@ -43,6 +43,7 @@ impl TypedTool for Write {
     const DESCRIPTION: &str =
         "Create a file and its folders, or replace the whole of a file that you have read.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<change::Report>;
 
     fn title(args: &Args) -> String {
         args.path.clone()

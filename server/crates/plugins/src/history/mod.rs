@@ -46,6 +46,7 @@ impl TypedTool for HistoryPlugin {
     const NAME: &str = "history";
     const DESCRIPTION: &str = "Search earlier sessions and summarised messages.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Found>;
 
     fn title(args: &Args) -> String {
         args.query.clone()
@@ -73,7 +74,7 @@ impl TypedTool for HistoryPlugin {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Found {
     text: String,
     #[serde(skip)]

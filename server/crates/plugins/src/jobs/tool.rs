@@ -48,7 +48,7 @@ pub fn invalid(message: impl Into<String>) -> ToolError {
     ToolError::new(codes::INVALID_ARGUMENTS, message)
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report {
     pub text: String,
     pub summary: String,
@@ -77,6 +77,7 @@ impl TypedTool for JobTool {
     const DESCRIPTION: &str = "Start `command` in the background, in bash's sandbox, or act on job \
         `id`; then wait, and return its new output. With neither, list jobs. You are told when one ends.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Report>;
 
     fn title(args: &Args) -> String {
         match (

@@ -60,7 +60,7 @@ pub struct Args {
     new_name: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Answer {
     pub text: String,
     #[serde(skip)]
@@ -83,6 +83,7 @@ impl TypedTool for Lsp {
     const DESCRIPTION: &str = "Ask the project's language server about the symbol written on a \
         line of a file, or rename it everywhere. diagnostics needs only path.";
     type Args = Args;
+    const RETURNS: fn() -> Value = returns::<Answer>;
 
     fn title(args: &Args) -> String {
         let symbol = args.symbol.iter().map(|it| format!(" {it}"));

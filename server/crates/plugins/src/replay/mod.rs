@@ -10,6 +10,7 @@ mod offer;
 mod player;
 mod record;
 mod score;
+mod scripts;
 mod tree;
 mod world;
 
@@ -59,6 +60,7 @@ fn faces_world(plugin: &str) -> bool {
         "subprocess",
         "trust",
         "web",
+        crate::workflows::ID,
     ]
     .contains(&plugin)
 }

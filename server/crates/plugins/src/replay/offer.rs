@@ -50,15 +50,18 @@ impl Offers {
 #[async_trait]
 impl ToolSource for Offers {
     async fn tools(&self, _: &StepContext) -> Vec<Arc<dyn Tool>> {
+        let Some(offer) = self.now() else {
+            return Vec::new();
+        };
         let tool = |spec: &ToolSpec| -> Arc<dyn Tool> {
+            let returns = offer.returns.get(&spec.name).cloned();
             Arc::new(RecordedTool {
-                real: Arc::new(Described(spec.clone())),
+                real: Arc::new(Described(spec.clone(), returns)),
                 player: self.player.clone(),
                 live: self.live.clone(),
             })
         };
-        let specs = self.now().into_iter().flat_map(|offer| &offer.sourced);
-        specs.map(tool).collect()
+        offer.sourced.iter().map(tool).collect()
     }
 }
 
@@ -72,12 +75,16 @@ impl ToolGate for Gate {
 }
 
 /// A tool of which only the description is left.
-struct Described(ToolSpec);
+pub struct Described(pub ToolSpec, pub Option<Value>);
 
 #[async_trait]
 impl Tool for Described {
     fn spec(&self) -> &ToolSpec {
         &self.0
+    }
+
+    fn returns(&self) -> Option<&Value> {
+        self.1.as_ref()
     }
 
     fn title(&self, _: &Value) -> String {

@@ -68,6 +68,9 @@ pub struct Walls {
 pub struct Offer {
     pub open: Vec<String>,
     pub sourced: Vec<ToolSpec>,
+    /// The schemas of their results, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub returns: BTreeMap<String, Value>,
 }
 
 /// An [`Access`] without the content of a write. Paths in the workspace are relative.
@@ -272,9 +275,8 @@ fn note_model(step: &StepContext, model: &dyn Model, route: &Route) {
     *step.session.local::<Seen>().route.lock() = Some(route.clone());
 }
 
-#[async_trait]
-impl PreStep for Hooks {
-    async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
+impl Hooks {
+    fn note_setup(&self, step: &StepContext) {
         let session = &step.session;
         let (seen, generation) = (session.local::<Seen>(), step.view.generation());
         let reloaded = seen.generation.swap(generation, Relaxed) != generation;
@@ -293,12 +295,20 @@ impl PreStep for Hooks {
                 note_model(step, &*model, &route);
             }
         }
+    }
+}
+
+#[async_trait]
+impl PreStep for Hooks {
+    async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
+        self.note_setup(step);
         let extras = Extras::latest(step);
         let offer = Offer {
+            returns: BTreeMap::from_iter(extras.sourced.iter().filter_map(|(name, it)| Some((name.clone(), it.returns()?.clone())))),
             open: extras.open_gates,
             sourced: Vec::from_iter(extras.sourced.values().map(|it| it.spec().clone())),
         };
-        Record::Offer(offer).log_if_new(session);
+        Record::Offer(offer).log_if_new(&step.session);
         Input::Keep
     }
 }
@@ -334,6 +344,10 @@ impl PreExecute for Hooks {
         // A call is judged again after an approval.
         if seen.call.swap(cx.seq, Relaxed) == cx.seq {
             return Permission::Allow;
+        }
+        // A workflow's turn has no step.
+        if session.state(|state| state.step.is_none()) {
+            self.note_setup(&cx.step());
         }
         if is_new_turn(session, &seen.links_turn)
             && let Ok(confiner) = cx.view.get::<dyn Confiner>()

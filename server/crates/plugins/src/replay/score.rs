@@ -32,6 +32,8 @@ pub struct Fate {
     pub result: Option<usize>,
     /// The last thing that the scheduler did while the call's body ran.
     pub overlap: usize,
+    /// The call is not the model's.
+    pub sub: bool,
 }
 
 pub struct Score {
@@ -39,6 +41,9 @@ pub struct Score {
     pub roles: Vec<Role>,
     /// By the `seq` of the `tool/call`.
     pub calls: HashMap<Seq, Fate>,
+    /// The calls that are not the model's, by their parent. Each has the place of the event that
+    /// was made last before it.
+    pub scripts: HashMap<Seq, Vec<(usize, Call)>>,
 }
 
 /// Whether the recorded event stands, whatever the replay would log in its place.
@@ -121,6 +126,7 @@ impl Score {
             roles: events.iter().map(|event| role(event)).collect(),
             events,
             calls: HashMap::new(),
+            scripts: HashMap::new(),
         };
         score.mark_turns();
         score.mark_unreached();
@@ -183,13 +189,24 @@ impl Score {
     }
 
     fn follow_calls(&mut self) {
-        let mut scheduled = 0;
+        // `made` leaves out what a post-execute hook logs, which is part of the result after it.
+        let (mut scheduled, mut made) = (0, 0);
         for (at, event) in self.events.iter().enumerate() {
             if self.roles[at] != Role::Made {
                 continue;
             }
-            if let Body::ToolCall(_) = event.body {
-                self.calls.insert(event.seq, Fate::default());
+            let before = made;
+            if !matches!(&event.body, Body::HookDecision(it) if it.hook == "post-execute") {
+                made = at;
+            }
+            if let Body::ToolCall(call) = &event.body {
+                let sub = call.arguments.is_some();
+                self.calls.insert(event.seq, Fate { sub, ..Fate::default() });
+                if let (Some(arguments), Some(parent)) = (call.arguments.clone(), event.parent) {
+                    let (id, name) = (call.call_id.clone(), call.name.clone());
+                    let call = Call { id, name, arguments };
+                    self.scripts.entry(parent).or_default().push((before, call));
+                }
                 scheduled = at;
             }
             let Some(fate) = event.parent.and_then(|seq| self.calls.get_mut(&seq)) else {
@@ -197,13 +214,15 @@ impl Score {
             };
             match &event.body {
                 // The tool's body asked this, and no body runs in a replay.
-                Body::ApprovalAsked(_) if fate.started => self.roles[at] = Role::Late,
+                Body::ApprovalAsked(_) if fate.started => (self.roles[at], made) = (Role::Late, before),
                 Body::ApprovalAsked(_) => (fate.asked, scheduled) = (true, at),
                 Body::ToolStart(_) => (fate.started, scheduled) = (true, at),
                 Body::HookDecision(it) if it.action == HookAction::Deny => {
                     (fate.denied, scheduled) = (true, at);
                 }
                 Body::HookDecision(it) => fate.rewritten |= it.action == HookAction::Rewrite,
+                // A script's calls end in any order, so each waits for its very place.
+                Body::ToolResult(_) if fate.sub => (fate.result, fate.overlap) = (Some(at), before),
                 Body::ToolResult(_) => (fate.result, fate.overlap) = (Some(at), scheduled),
                 _ => {}
             }

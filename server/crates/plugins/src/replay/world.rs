@@ -108,6 +108,7 @@ impl Plugin for RecordedWorld {
         cx.hide::<dyn PostExecute>(faces_world);
         cx.hide::<dyn PostStep>(faces_world);
         cx.hide::<dyn TurnStopping>(faces_world);
+        cx.hide::<dyn Chore>(faces_world);
         for tool in self.outer.all::<dyn Tool>() {
             let recorded = RecordedTool {
                 real: tool.value.clone(),
@@ -122,6 +123,7 @@ impl Plugin for RecordedWorld {
         }
         super::installed::mount(cx, &self.outer, &self.player);
         super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
+        super::scripts::mount(cx, &self.outer, &self.player, self.live.clone());
         cx.on::<dyn OnRequest>(Order(i32::MAX), self.player.clone());
         cx.on::<dyn PostExecute>(Order(i32::MAX), self.player.clone());
         cx.provide(self.reload.clone());
@@ -233,6 +235,10 @@ impl Tool for RecordedTool {
         self.real.spec()
     }
 
+    fn returns(&self) -> Option<&Value> {
+        self.real.returns()
+    }
+
     fn title(&self, arguments: &Value) -> String {
         self.real.title(arguments)
     }
@@ -270,6 +276,11 @@ impl Tool for RecordedTool {
         }
         let root = root.clone();
         let work = async move {
+            if player.score.scripts.contains_key(&cx.seq) {
+                let step = cx.step();
+                let calls = super::scripts::sub_calls(&player, &step, cx.seq);
+                calls.await.map_err(ToolError::failed)?;
+            }
             player
                 .past(fate.result.map_or(usize::MAX, |_| fate.overlap))
                 .await;
@@ -319,7 +330,7 @@ impl PostExecute for Player {
 fn outcome(result: Option<&ToolResult>) -> Result<Output, ToolError> {
     match result {
         Some(result) if result.code.is_none() => Ok(Output {
-            value: Value::Null,
+            value: result.value.clone().unwrap_or_default(),
             text: result.text.clone(),
             card: result.card.clone(),
             images: result.images.clone(),

@@ -38,7 +38,7 @@ pub struct Args {
     name: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Loaded {
     text: String,
     path: Option<String>,
@@ -64,6 +64,7 @@ impl TypedTool for SkillTool {
     const DESCRIPTION: &str =
         "Load a skill's instructions. Do so before a task that its description fits.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Loaded>;
 
     fn title(args: &Args) -> String {
         args.name.clone()

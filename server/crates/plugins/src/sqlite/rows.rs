@@ -51,6 +51,7 @@ impl Packer {
                 code,
                 card,
                 images,
+                value: None,
             }) if text.len() >= LARGE => {
                 let (call_id, code, card) = (call_id.clone(), code.clone(), card.clone());
                 let rest = ToolResult {
@@ -59,6 +60,7 @@ impl Packer {
                     code,
                     card,
                     images: images.clone(),
+                    value: None,
                 };
                 (
                     Some(json(&rest.into())?),

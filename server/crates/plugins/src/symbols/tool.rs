@@ -33,6 +33,7 @@ impl TypedTool for Lookup {
     const NAME: &str = "symbols";
     const DESCRIPTION: &str = "Find where a name is defined, called and used. For Rust, Python, TS, JS, Go, Java, C, C++.";
     type Args = Args;
+    const RETURNS: fn() -> serde_json::Value = returns::<Listing>;
 
     fn title(args: &Args) -> String {
         let parts = [&args.name, &args.path].into_iter().flatten();
@@ -209,7 +210,7 @@ fn outline_of(path: String, Source { text, parsed }: &Source) -> Listing {
     listing
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 struct Listing {
     #[serde(skip)]
     summary: String,

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use belay_protocol::*;
 use belay_seams::*;
@@ -13,29 +14,25 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::policy;
 
 const TITLE_CHARS: usize = 200;
+/// How much text is logged beside a structured value, for people to read.
+const TEXT_BESIDE_VALUE: usize = 4000;
 
 /// A call with its tool and parsed arguments, or the reason why it has none.
 pub struct Resolved {
     call: Call,
     target: Result<(Arc<dyn Tool>, Value), ToolError>,
+    /// The call is not the model's.
+    sub: bool,
 }
 
 impl Resolved {
-    pub async fn new(step: &StepContext, call: &Call) -> Self {
-        let tool = find_tool(step, &call.name).await.ok_or_else(|| {
-            let known: Vec<_> = Extras::latest(step).with_fixed(step).into_keys().collect();
-            let message = format!(
-                "There is no tool `{}`. Use one of: {}.",
-                call.name,
-                known.join(", ")
-            );
-            ToolError::new(codes::NOT_FOUND, message)
-        });
+    pub fn new(call: Call, tool: Result<Arc<dyn Tool>, ToolError>) -> Self {
         let target = tool.and_then(|tool| Ok((tool, arguments(&call.arguments)?)));
-        Self {
-            call: call.clone(),
-            target,
-        }
+        Self { call, target, sub: false }
+    }
+
+    pub fn sub_call(SubCall { call, tool }: SubCall) -> Self {
+        Self { sub: true, ..Self::new(call, Ok(tool)) }
     }
 
     pub fn shared(&self) -> bool {
@@ -51,7 +48,7 @@ impl Resolved {
         parent: Seq,
         slot: Option<OwnedSemaphorePermit>,
     ) -> AgentResult<Running> {
-        let Self { call, target } = self;
+        let Self { call, target, sub } = self;
         let title = target
             .as_ref()
             .map(|(tool, arguments)| or_default(|| tool.title(arguments)))
@@ -61,6 +58,8 @@ impl Resolved {
             call_id: call.id.clone(),
             name: call.name.clone(),
             title: title.clone(),
+            arguments: sub.then(|| call.arguments.clone()),
+            nested: step.session.state(|state| state.open_call(parent).is_some()),
         };
         let seq = step.session.stage(Draft::under(parent, logged));
         let StepContext {
@@ -76,7 +75,9 @@ impl Resolved {
             call,
         };
 
-        let work: Work = match admit(&cx, target, title).await {
+        let admitted = admit(&cx, target, title).await;
+        let refused = admitted.is_err();
+        let work: Work = match admitted {
             Ok(work) => {
                 let body = tokio::spawn(async move {
                     let _slot = slot;
@@ -93,6 +94,8 @@ impl Resolved {
         Ok(Running {
             cx,
             work: maybe_done(work),
+            sub,
+            refused,
         })
     }
 }
@@ -148,17 +151,19 @@ async fn admit(
 pub struct Running {
     cx: CallContext,
     work: MaybeDone<Work>,
+    sub: bool,
+    /// Its body never ran.
+    pub refused: bool,
 }
 
 impl Running {
-    /// Can be dropped and called again.
-    pub async fn done(&mut self) {
-        (&mut self.work).await;
+    pub fn poll_done(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.work.poll_unpin(cx)
     }
 
-    pub async fn settle(mut self) -> AgentResult<()> {
-        self.done().await;
-        let Self { cx, mut work } = self;
+    pub async fn settle(self) -> AgentResult<()> {
+        let Self { cx, mut work, sub, .. } = self;
+        (&mut work).await;
         let mut outcome = std::pin::Pin::new(&mut work)
             .take_output()
             .expect("the work is done");
@@ -169,20 +174,27 @@ impl Running {
             }
         }
         let result = match outcome {
-            Ok(Output {
-                text, card, images, ..
-            }) => ToolResult {
-                images,
-                call_id: cx.call.id,
-                text,
-                code: None,
-                card,
-            },
+            Ok(Output { value, text, card, images }) => {
+                let value = (sub && !value.is_null()).then_some(value);
+                ToolResult {
+                    text: if value.is_some() { abridged(&cx, text) } else { text },
+                    images,
+                    call_id: cx.call.id,
+                    code: None,
+                    card,
+                    value,
+                }
+            }
             Err(error) => error.result(&cx.call.id),
         };
         cx.session.append(Draft::under(cx.seq, result))?;
         Ok(())
     }
+}
+
+/// Keys are masked first, so that the cut leaves no half of one.
+fn abridged(cx: &CallContext, text: String) -> String {
+    belay_session::clip(&cx.masked(text), TEXT_BESIDE_VALUE, "\n[…]\n").into_owned()
 }
 
 fn arguments(text: &str) -> Result<Value, ToolError> {
