@@ -11,18 +11,36 @@ fn a_workflow_runs_without_the_model_which_is_told_its_result_once() {
     let model = Model::respond(|_| Reply::text("Seen."));
     let world = World::new().with_model(&model);
     world.write("a.txt", "UNSEEN");
-    save(&world, "size.JS", "\u{feff}// Counts characters\r\n\r\nreturn `${args}: ${(await tools.read({path: args})).text.length}`\r\n");
+    save(
+        &world,
+        "size.JS",
+        "\u{feff}// Counts characters\r\n\r\nreturn `${args}: ${(await tools.read({path: args})).text.length}`\r\n",
+    );
     let output = world.run(&["run", "/size a.txt"]);
-    assert!(output.stderr.contains("▸ workflow /size a.txt\n  ✓ read a.txt"), "{}", output.stderr);
+    assert!(
+        output
+            .stderr
+            .contains("▸ workflow /size a.txt\n  ✓ read a.txt"),
+        "{}",
+        output.stderr
+    );
     assert_eq!(output.ok(), "a.txt: 6\n");
     assert!(model.requests().is_empty());
 
     world.run(&["run", "And?", "--resume", "last"]).ok();
     world.run(&["run", "More?", "--resume", "last"]).ok();
     let body = model.requests().pop().unwrap().body;
-    assert!(body.matches("a.txt: 6").count() == 1 && !body.contains("UNSEEN"), "{body}");
+    assert!(
+        body.matches("a.txt: 6").count() == 1 && !body.contains("UNSEEN"),
+        "{body}"
+    );
 
-    assert!(world.run(&["run", "/workflow"]).stderr.contains("/size  Counts characters"));
+    assert!(
+        world
+            .run(&["run", "/workflow"])
+            .stderr
+            .contains("/size  Counts characters")
+    );
     world.write(world.belay_home.join("workflows/size.js"), "return 'mine'");
     assert_eq!(world.run(&["run", "/size"]).ok(), "mine\n");
 }
@@ -32,10 +50,18 @@ fn a_bad_workflow_says_why_and_has_no_more_rights_than_the_model() {
     let model = Model::script([]);
     let world = World::new().with_model(&model);
     save(&world, "broken.js", "// Broken\nreturn (;");
-    save(&world, "out.js", "await tools.write({path: '../out.txt', content: ''})");
+    save(
+        &world,
+        "out.js",
+        "await tools.write({path: '../out.txt', content: ''})",
+    );
     save(&world, "new.js", "");
     world.write(world.home.join("private"), "return 'private'");
-    std::os::unix::fs::symlink(world.home.join("private"), world.path(".belay/workflows/link.js")).unwrap();
+    std::os::unix::fs::symlink(
+        world.home.join("private"),
+        world.path(".belay/workflows/link.js"),
+    )
+    .unwrap();
     for (prompt, code, words) in [
         ("/broken", 1, "line 2: SyntaxError"),
         ("/out", 1, "line 1: TOOL_DENIED"),
@@ -44,7 +70,12 @@ fn a_bad_workflow_says_why_and_has_no_more_rights_than_the_model() {
         ("/workflow", 0, "/new is a command of belay's"),
     ] {
         let output = world.run(&["run", prompt]);
-        assert!(output.code == Some(code) && output.stderr.contains(words), "{prompt}: {:?} {}", output.code, output.stderr);
+        assert!(
+            output.code == Some(code) && output.stderr.contains(words),
+            "{prompt}: {:?} {}",
+            output.code,
+            output.stderr
+        );
     }
     assert!(!world.exists("../out.txt"));
 }
@@ -65,14 +96,19 @@ const CHANCY: &str = r#"
 
 #[test]
 fn an_interrupted_workflow_goes_on_from_the_log_and_repeats_nothing() {
-    for (crash, resume, lost) in [(true, &[][..], "TOOL_OUTCOME_UNKNOWN\n"), (false, &["/workflow resume"], "TOOL_CANCELLED\n")] {
+    for (crash, resume, lost) in [
+        (true, &[][..], "TOOL_OUTCOME_UNKNOWN\n"),
+        (false, &["/workflow resume"], "TOOL_CANCELLED\n"),
+    ] {
         let model = Model::script([]);
         let world = World::new().with_model(&model);
         world.write("big", "some line\n".repeat(200_000));
         world.write("small", "z");
         save(&world, "chancy.js", CHANCY);
         let running = world.spawn(&["run", "/chancy", "--approve", "all"]);
-        wait_until("the command", || world.exists("began") && world.read("began") == "\n");
+        wait_until("the command", || {
+            world.exists("began") && world.read("began") == "\n"
+        });
         match crash {
             true => drop(running.kill()),
             false => drop(running.interrupt().fails(130)),
@@ -80,10 +116,16 @@ fn an_interrupted_workflow_goes_on_from_the_log_and_repeats_nothing() {
         let runs = world.read("runs");
         assert!(runs.lines().count() == 2 && !world.exists("last"));
         save(&world, "chancy.js", "return 'the file has changed'");
-        let resumed = world.run(&[&["run", "--resume", "last", "--approve", "all"], resume].concat());
+        let resumed =
+            world.run(&[&["run", "--resume", "last", "--approve", "all"], resume].concat());
         assert_eq!(resumed.ok(), lost);
-        assert_eq!((world.read("runs"), world.read("began")), (runs.clone(), "\n".into()));
+        assert_eq!(
+            (world.read("runs"), world.read("began")),
+            (runs.clone(), "\n".into())
+        );
         assert!(runs.ends_with(&world.read("last")));
-        world.run(&["run", "/workflow resume", "--resume", "last"]).fails(2);
+        world
+            .run(&["run", "/workflow resume", "--resume", "last"])
+            .fails(2);
     }
 }

@@ -150,14 +150,22 @@ impl Transcript {
             screen.line(&[
                 (style::DIM, "▸ "),
                 (style::BOLD, &text::shorten(&call.name, 80)),
-                (style::PLAIN, &format!(" {}", text::shorten(&call.title, 120))),
+                (
+                    style::PLAIN,
+                    &format!(" {}", text::shorten(&call.title, 120)),
+                ),
             ]);
         }
     }
 
     fn result(&mut self, event: &Event, result: &ToolResult, screen: &mut Screen) {
         let call = event.parent.and_then(|seq| self.calls.remove(&seq));
-        let ToolCall { name, mut title, nested, .. } = call.unwrap_or_default();
+        let ToolCall {
+            name,
+            mut title,
+            nested,
+            ..
+        } = call.unwrap_or_default();
         if self.script.is_some() && self.script == event.parent {
             title.clear();
         }

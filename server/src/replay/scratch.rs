@@ -98,7 +98,9 @@ impl Scratch {
             .await?;
         let text =
             std::iter::from_fn(|| events.try_recv().ok()).find_map(|event| match &event.body {
-                Body::ToolResult(result) if result.call_id == calls[0].id => Some(result.text.clone()),
+                Body::ToolResult(result) if result.call_id == calls[0].id => {
+                    Some(result.text.clone())
+                }
                 _ => None,
             });
         Ok(text.unwrap_or_default())

@@ -53,7 +53,9 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
                     writeln!(io::stderr(), "Go on with: belay run --resume {id}")?;
                 }
             }
-            None if workflows::broke_off(agent.session()) => _ = say(workflows::RESUME.into()).await?,
+            None if workflows::broke_off(agent.session()) => {
+                _ = say(workflows::RESUME.into()).await?
+            }
             None => agent.wake(),
         }
         let status = follower.follow().await;

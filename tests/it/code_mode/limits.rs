@@ -5,7 +5,11 @@ use crate::support::World;
 
 /// Each script begins on line 2. It must fail with the code, that line and the words.
 fn check(options: &[&str], cases: &[(&str, &str, &str)]) {
-    let scripts = Vec::from_iter(cases.iter().map(|it| format!("const kept = [];\n{}\nreturn 1", it.0)));
+    let scripts = Vec::from_iter(
+        cases
+            .iter()
+            .map(|it| format!("const kept = [];\n{}\nreturn 1", it.0)),
+    );
     let scripts = Vec::from_iter(scripts.iter().map(String::as_str));
     let heard = heard(&run(&World::new(), options, &scripts));
     assert_eq!(heard.len(), cases.len());
@@ -19,17 +23,36 @@ fn check(options: &[&str], cases: &[(&str, &str, &str)]) {
 #[test]
 fn a_broken_script_is_an_error_with_its_line() {
     let error = "SCRIPT_ERROR";
-    check(&[], &[
-        ("let x: number = 1;", error, "SyntaxError"),
-        ("console.log('so far'); kept.a.b;", error, "It printed:\nso far"),
-        ("await tools.read({path: 'absent'});", error, "- read (TOOL_FAILED): absent"),
-        ("await tools.read('a');", error, "TOOL_INVALID_ARGUMENTS"),
-        ("await new Promise(() => {});", error, "nothing can settle"),
-        ("await new Promise((done) => setTimeout(done));", error, "setTimeout"),
-        ("(function deep() { deep(); })();", error, "call stack"),
-        ("await (async function deep() { await deep(); })();", error, "call stack"),
-        ("JSON.parse('['.repeat(1e6));", error, "Error"),
-    ]);
+    check(
+        &[],
+        &[
+            ("let x: number = 1;", error, "SyntaxError"),
+            (
+                "console.log('so far'); kept.a.b;",
+                error,
+                "It printed:\nso far",
+            ),
+            (
+                "await tools.read({path: 'absent'});",
+                error,
+                "- read (TOOL_FAILED): absent",
+            ),
+            ("await tools.read('a');", error, "TOOL_INVALID_ARGUMENTS"),
+            ("await new Promise(() => {});", error, "nothing can settle"),
+            (
+                "await new Promise((done) => setTimeout(done));",
+                error,
+                "setTimeout",
+            ),
+            ("(function deep() { deep(); })();", error, "call stack"),
+            (
+                "await (async function deep() { await deep(); })();",
+                error,
+                "call stack",
+            ),
+            ("JSON.parse('['.repeat(1e6));", error, "Error"),
+        ],
+    );
 }
 
 #[test]
@@ -42,20 +65,47 @@ fn an_endless_script_is_stopped_and_cannot_catch_that() {
         "for (;;) new Promise(() => { for (;;) kept.length; });",
         "/(a+)+$/.test('a'.repeat(60) + 'b');",
     ];
-    check(&["--set", "code-mode.time_ms=150"], &endless.map(|it| (it, "TIMEOUT", "time_ms")));
+    check(
+        &["--set", "code-mode.time_ms=150"],
+        &endless.map(|it| (it, "TIMEOUT", "time_ms")),
+    );
 }
 
 #[test]
 fn runaway_memory_and_calls_are_stopped() {
     let limit = "SCRIPT_LIMIT";
-    check(&["--set", "code-mode.memory_mb=4", "--set", "code-mode.calls=50"], &[
-        ("for (;;) kept.push({at: kept.length});", limit, "memory_mb"),
-        ("for (;;) kept.push('x'.repeat(1e5) + kept.length);", limit, "memory_mb"),
-        ("for (;;) try { kept.push(new Array(1e4).fill(0)); } catch {}", limit, "memory_mb"),
-        ("new ArrayBuffer(1e9);", limit, "memory_mb"),
-        ("for (;;) tools.write({path: 'a', content: ''});", limit, "more than 50 calls"),
-        ("for (;;) try { await tools.glob({pattern: 'a'}); } catch {}", limit, "- glob (done)"),
-    ]);
+    check(
+        &[
+            "--set",
+            "code-mode.memory_mb=4",
+            "--set",
+            "code-mode.calls=50",
+        ],
+        &[
+            ("for (;;) kept.push({at: kept.length});", limit, "memory_mb"),
+            (
+                "for (;;) kept.push('x'.repeat(1e5) + kept.length);",
+                limit,
+                "memory_mb",
+            ),
+            (
+                "for (;;) try { kept.push(new Array(1e4).fill(0)); } catch {}",
+                limit,
+                "memory_mb",
+            ),
+            ("new ArrayBuffer(1e9);", limit, "memory_mb"),
+            (
+                "for (;;) tools.write({path: 'a', content: ''});",
+                limit,
+                "more than 50 calls",
+            ),
+            (
+                "for (;;) try { await tools.glob({pattern: 'a'}); } catch {}",
+                limit,
+                "- glob (done)",
+            ),
+        ],
+    );
 }
 
 #[test]
@@ -63,14 +113,22 @@ fn values_and_output_are_bounded_and_waiting_takes_no_time() {
     let world = World::new();
     world.write("big", "x".repeat(3000));
     world.config("[code-mode]\nvalue_kb = 2\noutput_kb = 1\ntime_ms = 1000");
-    let heard = heard(&run(&world, &["--approve", "all"], &[
-        "return Promise.all([tools.read({path: 'big'}), tools.write({path: 'a', content: 'x'.repeat(3000)})].map((it) => it.catch((it) => it.code)))",
-        "for (let i = 0; i < 1000; i++) console.log('é'.repeat(9)); return 'y'.repeat(9000) + 'end'",
-        "return (await tools.bash({command: 'sleep 1.2'})).exit_code",
-    ]));
+    let heard = heard(&run(
+        &world,
+        &["--approve", "all"],
+        &[
+            "return Promise.all([tools.read({path: 'big'}), tools.write({path: 'a', content: 'x'.repeat(3000)})].map((it) => it.catch((it) => it.code)))",
+            "for (let i = 0; i < 1000; i++) console.log('é'.repeat(9)); return 'y'.repeat(9000) + 'end'",
+            "return (await tools.bash({command: 'sleep 1.2'})).exit_code",
+        ],
+    ));
     assert_eq!(heard[0], r#"["TOOL_TOO_LARGE","TOOL_TOO_LARGE"]"#);
     assert!(!world.exists("a"));
-    assert!(heard[1].len() < 2300 && heard[1].ends_with("end"), "{}", heard[1]);
+    assert!(
+        heard[1].len() < 2300 && heard[1].ends_with("end"),
+        "{}",
+        heard[1]
+    );
     assert_eq!(heard[1].matches("output_kb").count(), 2);
     assert_eq!(heard[2], "0");
 }

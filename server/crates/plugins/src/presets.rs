@@ -76,7 +76,10 @@ fn preset(config: Config) -> Result<Preset, globset::Error> {
     let settings = [
         (crate::model::MODEL_KEY, config.model),
         (Mode::KEY, config.mode.map(|mode| mode.name().into())),
-        (Presentation::KEY, config.presentation.map(|it| it.name().into())),
+        (
+            Presentation::KEY,
+            config.presentation.map(|it| it.name().into()),
+        ),
     ];
     let settings = settings.into_iter();
     Ok(Preset {

@@ -183,7 +183,8 @@ async fn list<T, U>(
     let (mut items, mut lines, mut location) = (Vec::new(), String::new(), None);
     for (path, at) in found.items.into_iter().map(split) {
         let path = workspace.display(&path);
-        let Some(left) = room.checked_sub(path.len() + at.as_ref().map_or(0, |it| it.1.len()) + 8) else {
+        let Some(left) = room.checked_sub(path.len() + at.as_ref().map_or(0, |it| it.1.len()) + 8)
+        else {
             break;
         };
         room = left;
@@ -193,7 +194,9 @@ async fn list<T, U>(
         };
         location.get_or_insert_with(|| Location {
             path: path.clone(),
-            line: at.as_ref().map_or(1, |it| it.0.try_into().unwrap_or(u32::MAX)),
+            line: at
+                .as_ref()
+                .map_or(1, |it| it.0.try_into().unwrap_or(u32::MAX)),
         });
         items.push(item(path, at));
     }

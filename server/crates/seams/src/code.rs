@@ -51,7 +51,12 @@ pub struct SettledCall {
 
 /// Runs code that can reach nothing but its caller.
 pub trait CodeRuntime: Send + Sync {
-    fn load(&self, source: ScriptSource, tools: Vec<String>, limits: ScriptLimits) -> Box<dyn LoadedScript>;
+    fn load(
+        &self,
+        source: ScriptSource,
+        tools: Vec<String>,
+        limits: ScriptLimits,
+    ) -> Box<dyn LoadedScript>;
 }
 
 #[derive(Clone, Copy)]

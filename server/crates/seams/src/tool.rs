@@ -26,7 +26,12 @@ pub trait Tools: Send + Sync {
     async fn run(&self, step: &StepContext, parent: Seq, calls: &[Call]) -> AgentResult<()>;
     /// The same for calls that are not the model's, which start in the order in which they come.
     /// Each result is logged as soon as it is there, with its structured value.
-    async fn serve(&self, step: &StepContext, parent: Seq, calls: BoxStream<'_, SubCall>) -> AgentResult<()>;
+    async fn serve(
+        &self,
+        step: &StepContext,
+        parent: Seq,
+        calls: BoxStream<'_, SubCall>,
+    ) -> AgentResult<()>;
 }
 
 /// A call of a script's or of the user's. Its id must be unique in the session.
@@ -77,7 +82,11 @@ impl CallContext {
 
     /// Whether the result goes to a script, and so takes no room in the model's context.
     pub fn is_sub_call(&self) -> bool {
-        self.session.state(|state| state.open_call(self.seq).is_some_and(|it| it.sub_title.is_some()))
+        self.session.state(|state| {
+            state
+                .open_call(self.seq)
+                .is_some_and(|it| it.sub_title.is_some())
+        })
     }
 }
 
@@ -297,7 +306,10 @@ pub fn parse_arguments<A: DeserializeOwned>(arguments: &Value) -> Result<A, Tool
 /// The schema of a result, as it is serialized.
 pub fn returns<R: JsonSchema>() -> Value {
     let settings = schemars::generate::SchemaSettings::draft07().for_serialize();
-    settings.into_generator().into_root_schema_for::<R>().to_value()
+    settings
+        .into_generator()
+        .into_root_schema_for::<R>()
+        .to_value()
 }
 
 /// The schema of `A`, without the keywords that cost tokens and tell a model nothing.

@@ -41,7 +41,11 @@ impl fmt::Display for Ledger {
         for (group, titles) in &self.0 {
             let gap = format!(" … ({} in all) … ", titles.len());
             let titles = titles.join(" | ");
-            write!(f, "\n- {group}: {}", crate::clip(&titles, GROUP_BYTES, &gap))?;
+            write!(
+                f,
+                "\n- {group}: {}",
+                crate::clip(&titles, GROUP_BYTES, &gap)
+            )?;
         }
         Ok(())
     }

@@ -154,13 +154,18 @@ impl State {
                     .for_each(|call| call.writes.push(write.clone()));
             }
             Body::ToolResult(result) => {
-                let at = self.calls.iter().position(|open| open.call.id == result.call_id);
+                let at = self
+                    .calls
+                    .iter()
+                    .position(|open| open.call.id == result.call_id);
                 if let Some(closed) = at.and_then(|at| self.calls.remove(at)) {
                     let mut calls = self.calls.iter_mut();
                     let script = calls.find(|open| open.seq == Some(closed.message));
                     match (&closed.sub_title, script) {
                         (None, _) => self.surface.push(event),
-                        (Some(title), Some(script)) => script.sub_calls.add(&closed.call.name, title, result),
+                        (Some(title), Some(script)) => {
+                            script.sub_calls.add(&closed.call.name, title, result)
+                        }
                         (Some(_), None) => {}
                     }
                 }

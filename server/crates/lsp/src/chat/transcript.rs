@@ -48,6 +48,7 @@ impl Transcript {
     /// For the events after `last_seq`.
     pub fn after(last_seq: Seq) -> Self {
         Self {
+            script: None,
             last_seq,
             cut: last_seq > 0,
             blocks: VecDeque::new(),
@@ -94,7 +95,8 @@ impl Transcript {
             Body::ToolCall(call) => {
                 if call.nested
                     && std::mem::replace(&mut self.script, event.parent) != event.parent
-                    && let Some((&seq, (script, _))) = event.parent.and_then(|seq| self.calls.get_key_value(&seq))
+                    && let Some((&seq, (script, _))) =
+                        event.parent.and_then(|seq| self.calls.get_key_value(&seq))
                 {
                     self.add(Block::script(seq, script));
                 }

@@ -43,9 +43,9 @@ impl Outcome {
         Self {
             output,
             exit_code: match exit {
- Exit::Code(code) => code,
- Exit::Signal(signal) => 128 + signal,
- },
+                Exit::Code(code) => code,
+                Exit::Signal(signal) => 128 + signal,
+            },
             exit,
             blocked,
         }

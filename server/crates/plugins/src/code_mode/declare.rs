@@ -67,12 +67,18 @@ impl<'a> Printer<'a> {
             vec![self.kind(&schema["type"], schema)]
         };
         all.dedup();
-        if all.is_empty() { vec!["never".into()] } else { all }
+        if all.is_empty() {
+            vec!["never".into()]
+        } else {
+            all
+        }
     }
 
     fn expand(&mut self, reference: &'a str) -> Vec<String> {
         self.references += 1;
-        let target = reference.strip_prefix('#').and_then(|it| self.root.pointer(it));
+        let target = reference
+            .strip_prefix('#')
+            .and_then(|it| self.root.pointer(it));
         match target {
             Some(target) if self.references <= REFERENCES && !self.within.contains(&reference) => {
                 self.within.push(reference);
@@ -113,9 +119,16 @@ impl<'a> Printer<'a> {
             let about = about.map_or(String::new(), |it| format!("\n{}", comment(it)));
             let needed = required.is_some_and(|all| all.iter().any(|it| it == name));
             let mark = if needed { "" } else { "?" };
-            format!("{about}{}{mark}: {}", key(name), self.union(field).join("|"))
+            format!(
+                "{about}{}{mark}: {}",
+                key(name),
+                self.union(field).join("|")
+            )
         };
-        format!("{{{}}}", Vec::from_iter(properties.iter().map(field)).join(";"))
+        format!(
+            "{{{}}}",
+            Vec::from_iter(properties.iter().map(field)).join(";")
+        )
     }
 }
 
@@ -126,8 +139,14 @@ fn comment(text: &str) -> String {
 
 fn key(name: &str) -> String {
     let plain = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c));
-    if plain { name.into() } else { Value::from(name).to_string() }
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_$".contains(c));
+    if plain {
+        name.into()
+    } else {
+        Value::from(name).to_string()
+    }
 }
 
 #[cfg(test)]
@@ -141,13 +160,31 @@ mod tests {
         let node = json!({"properties": {"next": {"$ref": "#/$defs/Node"}}, "required": ["next"]});
         for (schema, expected) in [
             (json!(true), "any"),
-            (json!({"type": ["integer", "number", "null"]}), "number|null"),
-            (json!({"type": "array", "items": {"enum": ["a", 1]}}), r#"("a"|1)[]"#),
+            (
+                json!({"type": ["integer", "number", "null"]}),
+                "number|null",
+            ),
+            (
+                json!({"type": "array", "items": {"enum": ["a", 1]}}),
+                r#"("a"|1)[]"#,
+            ),
             (json!({"type": "array"}), "any[]"),
-            (json!({"oneOf": [{"const": "x"}, {"type": "boolean"}]}), r#""x"|boolean"#),
-            (json!({"type": "object", "additionalProperties": {"type": "string"}}), "Record<string,string>"),
-            (json!({"properties": {"a-b": {"description": "One\ntwo"}}}), "{\n// One two\n\"a-b\"?: any}"),
-            (json!({"$ref": "#/$defs/Node", "$defs": {"Node": node}}), "{next: any}"),
+            (
+                json!({"oneOf": [{"const": "x"}, {"type": "boolean"}]}),
+                r#""x"|boolean"#,
+            ),
+            (
+                json!({"type": "object", "additionalProperties": {"type": "string"}}),
+                "Record<string,string>",
+            ),
+            (
+                json!({"properties": {"a-b": {"description": "One\ntwo"}}}),
+                "{\n// One two\n\"a-b\"?: any}",
+            ),
+            (
+                json!({"$ref": "#/$defs/Node", "$defs": {"Node": node}}),
+                "{next: any}",
+            ),
             (json!({"$ref": "other.json"}), "any"),
         ] {
             assert_eq!(declare(&schema, true), expected);

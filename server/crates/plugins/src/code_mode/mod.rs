@@ -87,7 +87,13 @@ impl Scripts for Runner {
         })
     }
 
-    async fn run(&self, cx: &CallContext, source: ScriptSource, tools: &Toolset, earlier: Vec<SettledCall>) -> Result<Output, ToolError> {
+    async fn run(
+        &self,
+        cx: &CallContext,
+        source: ScriptSource,
+        tools: &Toolset,
+        earlier: Vec<SettledCall>,
+    ) -> Result<Output, ToolError> {
         run::run(cx, self.0, source, tools, earlier).await
     }
 }
@@ -133,7 +139,10 @@ impl Tool for RunCode {
     /// A script touches nothing itself; each of its calls is judged.
     async fn plan(&self, cx: CallContext, arguments: &Value) -> Result<Plan, ToolError> {
         let Args { code } = parse_arguments(arguments)?;
-        let source = ScriptSource { code, ..ScriptSource::default() };
+        let source = ScriptSource {
+            code,
+            ..ScriptSource::default()
+        };
         let (limits, tools) = (self.limits, self.tools.clone());
         let work = async move { run::run(&cx, limits, source, &tools, Vec::new()).await };
         Ok(Plan {

@@ -37,7 +37,9 @@ pub async fn run(
             made: Vec::new(),
             earlier: earlier.into_iter().filter(had_its_turn).collect(),
         };
-        let driving = cx.cancel.run_until_cancelled(driver.drive(script, &mut printed));
+        let driving = cx
+            .cancel
+            .run_until_cancelled(driver.drive(script, &mut printed));
         let end = driving.await.unwrap_or_else(|| Err(cancelled()));
         // What a script asked for before it threw still runs. What a runaway one asked for does not.
         if end.as_ref().is_err_and(|it| it.code != SCRIPT_ERROR) {
@@ -51,9 +53,12 @@ pub async fn run(
     };
     let (end, served) = tokio::join!(driving, serving);
     served?;
-    let ledger = cx.session.state(|state| state.open_call(cx.seq).map(|it| it.sub_calls.clone()));
+    let ledger = cx
+        .session
+        .state(|state| state.open_call(cx.seq).map(|it| it.sub_calls.clone()));
     let ledger = ledger.unwrap_or_default();
-    let clip = |text: String| belay_session::clip(&cx.masked(text), limits.output_bytes, CUT).into_owned();
+    let clip =
+        |text: String| belay_session::clip(&cx.masked(text), limits.output_bytes, CUT).into_owned();
     match end {
         Ok(returned) => {
             let text = printed + &clip(returned);
@@ -92,7 +97,11 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    async fn drive(mut self, mut script: Box<dyn LoadedScript>, printed: &mut String) -> Result<String, ToolError> {
+    async fn drive(
+        mut self,
+        mut script: Box<dyn LoadedScript>,
+        printed: &mut String,
+    ) -> Result<String, ToolError> {
         let (_, mut events) = self.cx.session.subscribe();
         let (mut reply, mut queued, mut open) = (None, 0, HashSet::new());
         loop {
@@ -101,7 +110,11 @@ impl Driver<'_> {
             for (name, arguments) in progress.calls {
                 let id = format!("sub_{}_{}", self.cx.seq, self.made.len());
                 let arguments = self.cx.masked(arguments);
-                self.made.push(Some(Call { id, name, arguments }));
+                self.made.push(Some(Call {
+                    id,
+                    name,
+                    arguments,
+                }));
             }
             // Nothing new runs before the script has come to where it was.
             if let Some(settled) = self.earlier.pop_front() {
@@ -113,7 +126,9 @@ impl Driver<'_> {
             }
             for call in self.made[queued..].iter_mut().filter_map(Option::take) {
                 let tool = self.tools.get(&call.name).cloned();
-                let tool = tool.ok_or_else(|| ToolError::failed("the runtime named a tool that is not on offer"))?;
+                let tool = tool.ok_or_else(|| {
+                    ToolError::failed("the runtime named a tool that is not on offer")
+                })?;
                 open.insert(call.id.clone());
                 // It is closed only after a cancel, or if the log has failed.
                 _ = self.queue.unbounded_send(SubCall { call, tool });
@@ -125,7 +140,9 @@ impl Driver<'_> {
             reply = loop {
                 let event = events.recv().await;
                 let event = event.ok_or_else(|| ToolError::failed("the log is closed"))?;
-                if let Body::ToolResult(result) = &event.body && open.remove(&result.call_id) {
+                if let Body::ToolResult(result) = &event.body
+                    && open.remove(&result.call_id)
+                {
                     break self.reply(&event);
                 }
             };
@@ -137,7 +154,10 @@ impl Driver<'_> {
     }
 
     /// The reply to a call that an earlier run settled, if this run has made the same call.
-    fn again(&mut self, SettledCall { call, result }: &SettledCall) -> Result<ScriptReply, ToolError> {
+    fn again(
+        &mut self,
+        SettledCall { call, result }: &SettledCall,
+    ) -> Result<ScriptReply, ToolError> {
         let made = number(&call.id).and_then(|at| self.made.get_mut(at)?.take());
         let same = made.is_some_and(|it| it.name == call.name && it.arguments == call.arguments);
         self.reply(result).filter(|_| same).ok_or_else(|| {
@@ -151,7 +171,14 @@ impl Driver<'_> {
     }
 
     fn reply(&self, event: &Event) -> Option<ScriptReply> {
-        let Body::ToolResult(ToolResult { call_id, text, code, value, .. }) = &event.body else {
+        let Body::ToolResult(ToolResult {
+            call_id,
+            text,
+            code,
+            value,
+            ..
+        }) = &event.body
+        else {
             return None;
         };
         let message = |code: &str| text.strip_prefix(&format!("{code}: ")).unwrap_or(text);
@@ -159,11 +186,16 @@ impl Driver<'_> {
             (None, Some(value)) => Ok(value.to_string()),
             (None, None) => Ok(json!(text).to_string()),
             // Recovery found that a file tool had done its work.
-            (Some(codes::APPLIED), _) => Ok(json!({"message": message(codes::APPLIED), "notes": []}).to_string()),
+            (Some(codes::APPLIED), _) => {
+                Ok(json!({"message": message(codes::APPLIED), "notes": []}).to_string())
+            }
             (Some(code), _) => Err((code.to_owned(), message(code).to_owned())),
         };
         let outcome = outcome.and_then(|json| match json.len() > self.limits.value_bytes {
-            true => Err((TOO_LARGE.into(), "The call ran, but its result is over `code-mode.value_kb`. Ask for less.".into())),
+            true => Err((
+                TOO_LARGE.into(),
+                "The call ran, but its result is over `code-mode.value_kb`. Ask for less.".into(),
+            )),
             false => Ok(json),
         });
         Some(ScriptReply {

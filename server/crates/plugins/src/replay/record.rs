@@ -304,7 +304,12 @@ impl PreStep for Hooks {
         self.note_setup(step);
         let extras = Extras::latest(step);
         let offer = Offer {
-            returns: BTreeMap::from_iter(extras.sourced.iter().filter_map(|(name, it)| Some((name.clone(), it.returns()?.clone())))),
+            returns: BTreeMap::from_iter(
+                extras
+                    .sourced
+                    .iter()
+                    .filter_map(|(name, it)| Some((name.clone(), it.returns()?.clone()))),
+            ),
             open: extras.open_gates,
             sourced: Vec::from_iter(extras.sourced.values().map(|it| it.spec().clone())),
         };

@@ -201,10 +201,20 @@ impl Score {
             }
             if let Body::ToolCall(call) = &event.body {
                 let sub = call.arguments.is_some();
-                self.calls.insert(event.seq, Fate { sub, ..Fate::default() });
+                self.calls.insert(
+                    event.seq,
+                    Fate {
+                        sub,
+                        ..Fate::default()
+                    },
+                );
                 if let (Some(arguments), Some(parent)) = (call.arguments.clone(), event.parent) {
                     let (id, name) = (call.call_id.clone(), call.name.clone());
-                    let call = Call { id, name, arguments };
+                    let call = Call {
+                        id,
+                        name,
+                        arguments,
+                    };
                     self.scripts.entry(parent).or_default().push((before, call));
                 }
                 scheduled = at;
@@ -214,7 +224,9 @@ impl Score {
             };
             match &event.body {
                 // The tool's body asked this, and no body runs in a replay.
-                Body::ApprovalAsked(_) if fate.started => (self.roles[at], made) = (Role::Late, before),
+                Body::ApprovalAsked(_) if fate.started => {
+                    (self.roles[at], made) = (Role::Late, before)
+                }
                 Body::ApprovalAsked(_) => (fate.asked, scheduled) = (true, at),
                 Body::ToolStart(_) => (fate.started, scheduled) = (true, at),
                 Body::HookDecision(it) if it.action == HookAction::Deny => {

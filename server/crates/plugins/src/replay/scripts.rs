@@ -23,7 +23,12 @@ pub fn mount(cx: &mut Mount, outer: &View, player: &Arc<Player>, live: Option<Ar
 
 /// Makes the calls that the recording has under `parent`, other than the model's.
 pub async fn sub_calls(player: &Arc<Player>, step: &StepContext, parent: Seq) -> AgentResult<()> {
-    let calls = player.score.scripts.get(&parent).cloned().unwrap_or_default();
+    let calls = player
+        .score
+        .scripts
+        .get(&parent)
+        .cloned()
+        .unwrap_or_default();
     let calls = futures::stream::iter(calls).filter_map(|(after, call)| {
         let player = player.clone();
         async move {
@@ -35,11 +40,18 @@ pub async fn sub_calls(player: &Arc<Player>, step: &StepContext, parent: Seq) ->
             };
             let halted = player.now.lock().halted;
             let real = Arc::new(Described(spec, None));
-            let tool = Arc::new(RecordedTool { real, player, live: None });
+            let tool = Arc::new(RecordedTool {
+                real,
+                player,
+                live: None,
+            });
             (!halted).then_some(SubCall { call, tool })
         }
     });
-    step.view.get::<dyn Tools>()?.serve(step, parent, calls.boxed()).await
+    step.view
+        .get::<dyn Tools>()?
+        .serve(step, parent, calls.boxed())
+        .await
 }
 
 struct Recorded {
@@ -58,7 +70,13 @@ impl Scripts for Recorded {
         })
     }
 
-    async fn run(&self, _: &CallContext, _: ScriptSource, _: &Toolset, _: Vec<SettledCall>) -> Result<Output, ToolError> {
+    async fn run(
+        &self,
+        _: &CallContext,
+        _: ScriptSource,
+        _: &Toolset,
+        _: Vec<SettledCall>,
+    ) -> Result<Output, ToolError> {
         Err(ToolError::failed("a replay runs nothing"))
     }
 }

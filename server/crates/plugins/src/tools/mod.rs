@@ -71,7 +71,12 @@ impl Tools for Config {
         pool.settle_all().await
     }
 
-    async fn serve(&self, step: &StepContext, parent: Seq, mut calls: BoxStream<'_, SubCall>) -> AgentResult<()> {
+    async fn serve(
+        &self,
+        step: &StepContext,
+        parent: Seq,
+        mut calls: BoxStream<'_, SubCall>,
+    ) -> AgentResult<()> {
         let mut pool = Pool::new(step, parent, self.parallel, false);
         while let Some(call) = pool.settling(calls.next()).await? {
             pool.start(Resolved::sub_call(call)).await?;
@@ -96,7 +101,10 @@ impl Pool {
         let cancel = step.cancel.child_token();
         Self {
             _stop: cancel.clone().drop_guard(),
-            step: StepContext { cancel, ..step.clone() },
+            step: StepContext {
+                cancel,
+                ..step.clone()
+            },
             parent,
             slots: Arc::new(Semaphore::new(size.get().into())),
             running: VecDeque::new(),
@@ -113,7 +121,10 @@ impl Pool {
             // A body that needs no waiting ends first. A replay's order of events rests on it.
             tokio::task::yield_now().await;
         }
-        let slot = self.settling(self.slots.clone().acquire_owned()).await?.ok();
+        let slot = self
+            .settling(self.slots.clone().acquire_owned())
+            .await?
+            .ok();
         let call = call.start(&self.step, self.parent, slot).await?;
         // A replay cannot hold back the result of a call that has no body.
         if call.refused && !self.in_order {
@@ -151,7 +162,8 @@ impl Pool {
         std::future::poll_fn(|cx| {
             let mut calls = self.running.iter_mut().take(candidates);
             let at = calls.position(|call| call.poll_done(cx).is_ready());
-            at.and_then(|at| self.running.remove(at)).map_or(Poll::Pending, Poll::Ready)
+            at.and_then(|at| self.running.remove(at))
+                .map_or(Poll::Pending, Poll::Ready)
         })
         .await
     }

@@ -28,11 +28,18 @@ pub struct Resolved {
 impl Resolved {
     pub fn new(call: Call, tool: Result<Arc<dyn Tool>, ToolError>) -> Self {
         let target = tool.and_then(|tool| Ok((tool, arguments(&call.arguments)?)));
-        Self { call, target, sub: false }
+        Self {
+            call,
+            target,
+            sub: false,
+        }
     }
 
     pub fn sub_call(SubCall { call, tool }: SubCall) -> Self {
-        Self { sub: true, ..Self::new(call, Ok(tool)) }
+        Self {
+            sub: true,
+            ..Self::new(call, Ok(tool))
+        }
     }
 
     pub fn shared(&self) -> bool {
@@ -59,7 +66,9 @@ impl Resolved {
             name: call.name.clone(),
             title: title.clone(),
             arguments: sub.then(|| call.arguments.clone()),
-            nested: step.session.state(|state| state.open_call(parent).is_some()),
+            nested: step
+                .session
+                .state(|state| state.open_call(parent).is_some()),
         };
         let seq = step.session.stage(Draft::under(parent, logged));
         let StepContext {
@@ -162,7 +171,9 @@ impl Running {
     }
 
     pub async fn settle(self) -> AgentResult<()> {
-        let Self { cx, mut work, sub, .. } = self;
+        let Self {
+            cx, mut work, sub, ..
+        } = self;
         (&mut work).await;
         let mut outcome = std::pin::Pin::new(&mut work)
             .take_output()
@@ -174,10 +185,19 @@ impl Running {
             }
         }
         let result = match outcome {
-            Ok(Output { value, text, card, images }) => {
+            Ok(Output {
+                value,
+                text,
+                card,
+                images,
+            }) => {
                 let value = (sub && !value.is_null()).then_some(value);
                 ToolResult {
-                    text: if value.is_some() { abridged(&cx, text) } else { text },
+                    text: if value.is_some() {
+                        abridged(&cx, text)
+                    } else {
+                        text
+                    },
                     images,
                     call_id: cx.call.id,
                     code: None,

@@ -34,7 +34,9 @@ impl Presentation {
         let named = |name: &String| -> Result<Self, serde::de::value::Error> {
             Self::deserialize(name.as_str().into_deserializer())
         };
-        let chosen = step.session.state(|state| named(state.settings.get(Self::KEY)?).ok());
+        let chosen = step
+            .session
+            .state(|state| named(state.settings.get(Self::KEY)?).ok());
         chosen.unwrap_or(self)
     }
 
@@ -42,22 +44,35 @@ impl Presentation {
     pub(super) fn show(self, step: &StepContext, mut tools: Toolset) -> Toolset {
         if let (true, Ok(scripts)) = (self != Self::Native, step.view.get::<dyn Scripts>()) {
             let alone = self == Self::Code;
-            let scripted = if alone { std::mem::take(&mut tools) } else { tools.clone() };
+            let scripted = if alone {
+                std::mem::take(&mut tools)
+            } else {
+                tools.clone()
+            };
             tools.insert(RUN_CODE.into(), scripts.tool(scripted, alone));
         }
         tools
     }
 
     /// The tool that a call of the model's names.
-    pub(super) async fn find(self, step: &StepContext, name: &str) -> Result<Arc<dyn Tool>, ToolError> {
-        if self != Self::Code && let Some(tool) = find_tool(step, name).await {
+    pub(super) async fn find(
+        self,
+        step: &StepContext,
+        name: &str,
+    ) -> Result<Arc<dyn Tool>, ToolError> {
+        if self != Self::Code
+            && let Some(tool) = find_tool(step, name).await
+        {
             return Ok(tool);
         }
         let mut shown = self.show(step, Extras::latest(step).with_fixed(step));
-        shown.remove(name).filter(|_| name == RUN_CODE).ok_or_else(|| {
-            let known = Vec::from_iter(shown.into_keys()).join(", ");
-            let message = format!("There is no tool `{name}`. Use one of: {known}.");
-            ToolError::new(codes::NOT_FOUND, message)
-        })
+        shown
+            .remove(name)
+            .filter(|_| name == RUN_CODE)
+            .ok_or_else(|| {
+                let known = Vec::from_iter(shown.into_keys()).join(", ");
+                let message = format!("There is no tool `{name}`. Use one of: {known}.");
+                ToolError::new(codes::NOT_FOUND, message)
+            })
     }
 }

@@ -34,20 +34,38 @@ async fn find(session: &Session) -> BTreeMap<String, Saved> {
         return found;
     };
     for (folder, owner) in folders(&workspace) {
-        for file in briefing::names(session, &folder).await.iter().take(MAX_IN_FOLDER) {
+        for file in briefing::names(session, &folder)
+            .await
+            .iter()
+            .take(MAX_IN_FOLDER)
+        {
             let Some((name, extension)) = file.rsplit_once('.') else {
                 continue;
             };
-            if extension.eq_ignore_ascii_case("js") && !file.starts_with('.') && !found.contains_key(name) {
+            if extension.eq_ignore_ascii_case("js")
+                && !file.starts_with('.')
+                && !found.contains_key(name)
+            {
                 let path = folder.join(file);
                 let code = read(session, name, &path, owner).await;
-                let code = code.map_err(|cause| format!("{} cannot run: {cause}", workspace.display(&path)));
+                let code = code
+                    .map_err(|cause| format!("{} cannot run: {cause}", workspace.display(&path)));
                 let description = match &code {
-                    Ok(code) => code.trim_start().strip_prefix("//").unwrap_or("A saved workflow"),
+                    Ok(code) => code
+                        .trim_start()
+                        .strip_prefix("//")
+                        .unwrap_or("A saved workflow"),
                     Err(problem) => problem,
                 };
                 let description = shorten(description.lines().next().unwrap_or_default(), 200);
-                found.insert(name.to_owned(), Saved { name: name.into(), description, code });
+                found.insert(
+                    name.to_owned(),
+                    Saved {
+                        name: name.into(),
+                        description,
+                        code,
+                    },
+                );
             }
         }
     }
@@ -72,7 +90,9 @@ pub async fn listing(session: &Session) -> String {
     let line = |it: Saved| format!("/{}  {}", it.name, it.description);
     let lines = Vec::from_iter(find(session).await.into_values().map(line));
     match lines.is_empty() {
-        true => format!("There are no workflows. Save a script as {WORKFLOWS}/NAME.js, and run it with /NAME."),
+        true => format!(
+            "There are no workflows. Save a script as {WORKFLOWS}/NAME.js, and run it with /NAME."
+        ),
         false => lines.join("\n"),
     }
 }
@@ -80,7 +100,8 @@ pub async fn listing(session: &Session) -> String {
 #[async_trait]
 impl CommandSource for Workflows {
     async fn commands(&self, session: &Arc<Session>) -> Vec<(String, Arc<dyn SlashCommand>)> {
-        let command = |(name, saved): (String, Saved)| (name, Arc::new(saved) as Arc<dyn SlashCommand>);
+        let command =
+            |(name, saved): (String, Saved)| (name, Arc::new(saved) as Arc<dyn SlashCommand>);
         find(session).await.into_iter().map(command).collect()
     }
 }

@@ -71,14 +71,25 @@ struct Runs {
 impl Fold for Runs {
     fn apply(&mut self, event: &Event) {
         match &event.body {
-            Body::PluginRecord(record) if record.plugin == ID => self.queued.extend(Run::deserialize(&record.value)),
-            Body::ToolCall(ToolCall { arguments: Some(run), nested: false, name, .. }) if name == CALL => {
+            Body::PluginRecord(record) if record.plugin == ID => {
+                self.queued.extend(Run::deserialize(&record.value))
+            }
+            Body::ToolCall(ToolCall {
+                arguments: Some(run),
+                nested: false,
+                name,
+                ..
+            }) if name == CALL => {
                 self.queued.pop_front();
                 self.unfinished = serde_json::from_str(run).ok().map(|run| (event.seq, run));
                 self.is_last = true;
             }
             Body::ToolResult(result) => {
-                let Some((_, run)) = self.unfinished.as_ref().filter(|it| Some(it.0) == event.parent) else {
+                let Some((_, run)) = self
+                    .unfinished
+                    .as_ref()
+                    .filter(|it| Some(it.0) == event.parent)
+                else {
                     return;
                 };
                 let fence = belay_session::display::fence(&result.text);
@@ -92,7 +103,9 @@ impl Fold for Runs {
                     self.unfinished = None;
                 }
             }
-            Body::UserMessage(message) if message.source.as_deref() == Some(ID) => self.untold.clear(),
+            Body::UserMessage(message) if message.source.as_deref() == Some(ID) => {
+                self.untold.clear()
+            }
             Body::TurnStart(_) => self.is_last = false,
             Body::SessionFork(_) => self.queued.clear(),
             Body::TurnEnd(end) if end.reason == TurnReason::Cancelled => self.queued.clear(),
@@ -103,7 +116,8 @@ impl Fold for Runs {
 
 /// Whether the session's last turn was a workflow that a crash or a cancel cut short.
 pub fn broke_off(session: &Session) -> bool {
-    let broke_off = |runs: &Runs| runs.is_last && runs.unfinished.is_some() && runs.queued.is_empty();
+    let broke_off =
+        |runs: &Runs| runs.is_last && runs.unfinished.is_some() && runs.queued.is_empty();
     session.fold(broke_off).unwrap_or(false)
 }
 
@@ -137,7 +151,9 @@ impl SlashCommand for Workflows {
             ("", _) => return Ok(Outcome::Say(files::listing(agent.session()).await)),
             ("resume", Some(run)) => return run.queue(&**agent),
             ("resume", None) => "no workflow of this session waits to be resumed".into(),
-            _ => format!("`{argument}` is not known here; use /workflow, {RESUME}, or /NAME to run one"),
+            _ => format!(
+                "`{argument}` is not known here; use /workflow, {RESUME}, or /NAME to run one"
+            ),
         };
         Err(AgentError::Invalid(problem))
     }
@@ -148,5 +164,7 @@ fn resumable(session: &Session) -> Option<Run> {
     let idle = |runs: &Runs| runs.unfinished.clone().filter(|_| runs.queued.is_empty());
     let (seq, mut run) = session.fold(idle).ok()??;
     run.resumes.get_or_insert(seq);
-    session.state(|state| state.open_call(seq).is_none()).then_some(run)
+    session
+        .state(|state| state.open_call(seq).is_none())
+        .then_some(run)
 }

@@ -15,7 +15,9 @@ use super::{CALL, ID, RESUME, Run, Runs, Workflows};
 #[async_trait]
 impl Chore for Workflows {
     fn due(&self, session: &Session) -> bool {
-        session.fold(|runs: &Runs| !runs.queued.is_empty()).unwrap_or(false)
+        session
+            .fold(|runs: &Runs| !runs.queued.is_empty())
+            .unwrap_or(false)
     }
 
     async fn run(&self, cx: &StepContext) -> AgentResult<()> {
@@ -42,20 +44,39 @@ impl Chore for Workflows {
         };
         let (id, tool) = (call.id.clone(), Arc::new(Attempt(spec, run.clone())));
         let calls = futures::stream::iter([SubCall { call, tool }]).boxed();
-        step.view.get::<dyn Tools>()?.serve(&step, turn, calls).await?;
+        step.view
+            .get::<dyn Tools>()?
+            .serve(&step, turn, calls)
+            .await?;
 
         let mut outcome = None;
-        step.view.get::<dyn Store>()?.scan(session.id(), turn, &mut |event| {
-            if let Body::ToolResult(result) = event.body && result.call_id == id {
-                outcome = Some(result);
-            }
-            true
-        })?;
-        let notice = |text| Notice { plugin: ID.into(), text };
+        step.view
+            .get::<dyn Store>()?
+            .scan(session.id(), turn, &mut |event| {
+                if let Body::ToolResult(result) = event.body
+                    && result.call_id == id
+                {
+                    outcome = Some(result);
+                }
+                true
+            })?;
+        let notice = |text| Notice {
+            plugin: ID.into(),
+            text,
+        };
         match outcome {
-            Some(ToolResult { code: None, text, .. }) => _ = session.append(Draft::under(turn, notice(text)))?,
-            Some(_) if session.fold(|runs: &Runs| runs.unfinished.is_some())? => _ = session.append(notice(format!("To go on with it: {RESUME}")))?,
-            Some(result) => return Err(AgentError::Invalid(format!("/{} failed: {}", run.name, result.text))),
+            Some(ToolResult {
+                code: None, text, ..
+            }) => _ = session.append(Draft::under(turn, notice(text)))?,
+            Some(_) if session.fold(|runs: &Runs| runs.unfinished.is_some())? => {
+                _ = session.append(notice(format!("To go on with it: {RESUME}")))?
+            }
+            Some(result) => {
+                return Err(AgentError::Invalid(format!(
+                    "/{} failed: {}",
+                    run.name, result.text
+                )));
+            }
             None => {}
         }
         Ok(())
@@ -80,15 +101,30 @@ impl Tool for Attempt {
     }
 
     async fn plan(&self, cx: CallContext, _: &Value) -> Result<Plan, ToolError> {
-        let Run { args, code, began, resumes, .. } = self.1.clone();
+        let Run {
+            args,
+            code,
+            began,
+            resumes,
+            ..
+        } = self.1.clone();
         let scripts = cx.get::<dyn Scripts>()?;
         let work = async move {
             let earlier = resumes.map(|first| settled(&cx, first)).transpose()?;
-            let source = ScriptSource { code, args: Some(args), began: Some(began) };
+            let source = ScriptSource {
+                code,
+                args: Some(args),
+                began: Some(began),
+            };
             let tools = offer(&cx.step()).await;
-            scripts.run(&cx, source, &tools, earlier.unwrap_or_default()).await
+            scripts
+                .run(&cx, source, &tools, earlier.unwrap_or_default())
+                .await
         };
-        Ok(Plan { access: Vec::new(), work: Ok(work.boxed()) })
+        Ok(Plan {
+            access: Vec::new(),
+            work: Ok(work.boxed()),
+        })
     }
 
     async fn recover(&self, _: &View, _: &OpenCall) -> Option<Verdict> {
@@ -99,26 +135,45 @@ impl Tool for Attempt {
 /// The calls of every attempt since the `tool/call` `first`, in the order of their results. Only
 /// the latest workflow can be resumed, so all that follow that one are attempts at it.
 fn settled(cx: &CallContext, first: Seq) -> Result<Vec<SettledCall>, ToolError> {
-    let (mut attempts, mut open, mut settled) = (HashSet::from([first]), HashMap::new(), Vec::new());
-    cx.get::<dyn Store>()?.scan(cx.session.id(), first, &mut |event| {
-        let parent = event.parent.unwrap_or(0);
-        match &event.body {
-            Body::ToolCall(ToolCall { call_id, name, arguments: Some(arguments), nested, .. }) => {
-                if attempts.contains(&parent) {
-                    let (id, name, arguments) = (call_id.clone(), name.clone(), arguments.clone());
-                    open.insert(event.seq, Call { id, name, arguments });
-                } else if !nested && name == CALL {
-                    attempts.insert(event.seq);
+    let (mut attempts, mut open, mut settled) =
+        (HashSet::from([first]), HashMap::new(), Vec::new());
+    cx.get::<dyn Store>()?
+        .scan(cx.session.id(), first, &mut |event| {
+            let parent = event.parent.unwrap_or(0);
+            match &event.body {
+                Body::ToolCall(ToolCall {
+                    call_id,
+                    name,
+                    arguments: Some(arguments),
+                    nested,
+                    ..
+                }) => {
+                    if attempts.contains(&parent) {
+                        let (id, name, arguments) =
+                            (call_id.clone(), name.clone(), arguments.clone());
+                        open.insert(
+                            event.seq,
+                            Call {
+                                id,
+                                name,
+                                arguments,
+                            },
+                        );
+                    } else if !nested && name == CALL {
+                        attempts.insert(event.seq);
+                    }
                 }
-            }
-            Body::ToolResult(_) => {
-                if let Some(call) = open.remove(&parent) {
-                    settled.push(SettledCall { call, result: Arc::new(event) });
+                Body::ToolResult(_) => {
+                    if let Some(call) = open.remove(&parent) {
+                        settled.push(SettledCall {
+                            call,
+                            result: Arc::new(event),
+                        });
+                    }
                 }
+                _ => {}
             }
-            _ => {}
-        }
-        true
-    })?;
+            true
+        })?;
     Ok(settled)
 }

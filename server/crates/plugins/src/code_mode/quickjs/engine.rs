@@ -38,24 +38,29 @@ pub fn serve(
     dropped: Arc<AtomicBool>,
     orders: &mpsc::Receiver<Order>,
 ) -> rquickjs::Result<()> {
-    let (guard, outbox) = (Guard::new(&limits, dropped), Rc::<RefCell<Outbox>>::default());
+    let (guard, outbox) = (
+        Guard::new(&limits, dropped),
+        Rc::<RefCell<Outbox>>::default(),
+    );
     let runtime = Runtime::new_with_alloc(Heap::new(guard.clone(), limits.memory_bytes))?;
     runtime.set_max_stack_size(limits.stack_bytes);
     let context = Context::full(&runtime)?;
     let (watching, raw, tracking) = (guard.clone(), context.as_raw(), outbox.clone());
     runtime.set_interrupt_handler(Some(Box::new(move || watching.interrupt(raw))));
-    runtime.set_host_promise_rejection_tracker(Some(Box::new(move |_, promise, reason, handled| {
-        let id = FxBuildHasher.hash_one(&promise);
-        if handled {
-            let unhandled = &mut tracking.borrow_mut().unhandled;
-            if let Some(at) = unhandled.iter().rposition(|it| it.0 == id) {
-                unhandled.remove(at);
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(
+        move |_, promise, reason, handled| {
+            let id = FxBuildHasher.hash_one(&promise);
+            if handled {
+                let unhandled = &mut tracking.borrow_mut().unhandled;
+                if let Some(at) = unhandled.iter().rposition(|it| it.0 == id) {
+                    unhandled.remove(at);
+                }
+            } else if tracking.borrow().unhandled.len() < UNHANDLED {
+                let text = belay_session::display::shorten(&explain(&reason), 300);
+                tracking.borrow_mut().unhandled.push((id, text));
             }
-        } else if tracking.borrow().unhandled.len() < UNHANDLED {
-            let text = belay_session::display::shorten(&explain(&reason), 300);
-            tracking.borrow_mut().unhandled.push((id, text));
-        }
-    })));
+        },
+    )));
     context.with(|ctx| {
         let mut engine = Engine {
             prelude: prelude(&ctx, source, tools, limits, &guard, &outbox)?,
@@ -69,7 +74,10 @@ pub fn serve(
         for Order { reply, done } in orders {
             guard.deadline.set(Instant::now() + left);
             let end = engine.advance(&source.code, reply);
-            left = guard.deadline.get().saturating_duration_since(Instant::now());
+            left = guard
+                .deadline
+                .get()
+                .saturating_duration_since(Instant::now());
             let progress = std::mem::take(&mut outbox.borrow_mut().progress);
             _ = done.send((ScriptProgress { end, ..progress }, left));
         }
@@ -102,7 +110,10 @@ fn prelude<'js>(
         let mut outbox = printing.borrow_mut();
         if let Some(room) = limits.output_bytes.checked_sub(outbox.printed) {
             let rest = if text.len() > room { UNPRINTED } else { "" };
-            outbox.progress.printed.extend([&text[..text.floor_char_boundary(room)], "\n", rest]);
+            outbox
+                .progress
+                .printed
+                .extend([&text[..text.floor_char_boundary(room)], "\n", rest]);
             outbox.printed += text.len() + 1;
             if rest.is_empty() {
                 outbox.printed = outbox.printed.min(limits.output_bytes);
@@ -133,7 +144,11 @@ struct Engine<'a, 'js> {
 }
 
 impl<'js> Engine<'_, 'js> {
-    fn advance(&mut self, code: &str, reply: Option<ScriptReply>) -> Option<Result<String, ToolError>> {
+    fn advance(
+        &mut self,
+        code: &str,
+        reply: Option<ScriptReply>,
+    ) -> Option<Result<String, ToolError>> {
         let ran = self.run(code, reply);
         let thrown = self.ctx.has_exception().then(|| self.ctx.catch());
         if let Some(stop) = self.guard.stop.get() {
@@ -151,7 +166,11 @@ impl<'js> Engine<'_, 'js> {
         ran.unwrap_or_else(|error| Some(Err(failure(error))))
     }
 
-    fn run(&mut self, code: &str, reply: Option<ScriptReply>) -> rquickjs::Result<Option<Result<String, ToolError>>> {
+    fn run(
+        &mut self,
+        code: &str,
+        reply: Option<ScriptReply>,
+    ) -> rquickjs::Result<Option<Result<String, ToolError>>> {
         match reply {
             None => {
                 let mut options = EvalOptions::default();
@@ -160,16 +179,26 @@ impl<'js> Engine<'_, 'js> {
                 let text = format!("(async function () {{{code}\n}})()");
                 self.main = Some(self.ctx.eval_with_options(text, options)?);
             }
-            Some(ScriptReply { number, outcome, time }) => {
+            Some(ScriptReply {
+                number,
+                outcome,
+                time,
+            }) => {
                 self.outbox.borrow_mut().replies += 1;
-                let (code, text) = outcome.map_or_else(|(code, text)| (Some(code), text), |json| (None, json));
-                self.function("reply")?.call::<_, ()>((number as f64, time as f64, text, code))?;
+                let (code, text) =
+                    outcome.map_or_else(|(code, text)| (Some(code), text), |json| (None, json));
+                self.function("reply")?
+                    .call::<_, ()>((number as f64, time as f64, text, code))?;
             }
         }
         if let Err(error) = self.ctx.drain_jobs() {
             return Err(self.ctx.throw(error.into_value(&self.ctx)?));
         }
-        let returned = self.main.as_ref().and_then(|main| main.result::<Value>()).transpose()?;
+        let returned = self
+            .main
+            .as_ref()
+            .and_then(|main| main.result::<Value>())
+            .transpose()?;
         let (calls, replies) = {
             let outbox = self.outbox.borrow();
             (outbox.calls, outbox.replies)
@@ -179,7 +208,10 @@ impl<'js> Engine<'_, 'js> {
         }
         let Some(returned) = returned else {
             let stack: String = self.function("stuck")?.call(())?;
-            let text = guard::at(guard::line(&stack), "The script waits for a promise that nothing can settle.");
+            let text = guard::at(
+                guard::line(&stack),
+                "The script waits for a promise that nothing can settle.",
+            );
             return Ok(Some(Err(ToolError::new(SCRIPT_ERROR, text))));
         };
         let mut text: String = self.function("result")?.call((returned,))?;
@@ -208,10 +240,19 @@ fn line_of(thrown: &Value<'_>) -> Option<u32> {
 fn explain(thrown: &Value<'_>) -> String {
     let Some(message) = text_of(thrown, "message") else {
         let json = thrown.ctx().json_stringify(thrown.clone());
-        let json = json.inspect_err(|_| drop(thrown.ctx().catch())).ok().flatten();
+        let json = json
+            .inspect_err(|_| drop(thrown.ctx().catch()))
+            .ok()
+            .flatten();
         let shown = json.and_then(|it| it.to_string_lossy().ok());
-        return format!("The script threw {}.", shown.as_deref().unwrap_or(thrown.type_name()));
+        return format!(
+            "The script threw {}.",
+            shown.as_deref().unwrap_or(thrown.type_name())
+        );
     };
     let kind = text_of(thrown, "code").or_else(|| text_of(thrown, "name"));
-    guard::at(line_of(thrown), &format!("{}: {message}", kind.as_deref().unwrap_or("Error")))
+    guard::at(
+        line_of(thrown),
+        &format!("{}: {message}", kind.as_deref().unwrap_or("Error")),
+    )
 }

@@ -36,15 +36,24 @@ impl Stop {
         let (code, what) = match self {
             Self::Time => (
                 codes::TIMEOUT,
-                format!("computed for more than {} ms (`code-mode.time_ms`). Look for a loop or a regex that does not end", limits.time.as_millis()),
+                format!(
+                    "computed for more than {} ms (`code-mode.time_ms`). Look for a loop or a regex that does not end",
+                    limits.time.as_millis()
+                ),
             ),
             Self::Memory => (
                 SCRIPT_LIMIT,
-                format!("used more than {} MB of memory (`code-mode.memory_mb`). Keep less at a time", limits.memory_bytes >> 20),
+                format!(
+                    "used more than {} MB of memory (`code-mode.memory_mb`). Keep less at a time",
+                    limits.memory_bytes >> 20
+                ),
             ),
             Self::Calls => (
                 SCRIPT_LIMIT,
-                format!("made more than {} calls (`code-mode.calls`). Do the work in parts", limits.calls),
+                format!(
+                    "made more than {} calls (`code-mode.calls`). Do the work in parts",
+                    limits.calls
+                ),
             ),
             Self::Dropped => (codes::CANCELLED, "was stopped".into()),
         };
@@ -60,7 +69,13 @@ pub fn at(line: Option<u32>, text: &str) -> String {
 /// The innermost line of the script's own code in a stack trace.
 pub fn line(stack: &str) -> Option<u32> {
     let mut places = stack.split(FILE).skip(1);
-    places.find_map(|rest| rest.strip_prefix(':')?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
+    places.find_map(|rest| {
+        rest.strip_prefix(':')?
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    })
 }
 
 pub struct Guard {
@@ -120,7 +135,10 @@ fn probe(context: NonNull<qjs::JSContext>, rounds: u32) -> Option<u32> {
     // SAFETY: only this context's code, on this thread and under the runtime's lock, causes an
     // interrupt, and no value outlives this function.
     let ctx = unsafe { Ctx::from_raw(context) };
-    let stack = ctx.eval::<String, _>(format!("{}new Error().stack", "(() => {})();".repeat(rounds as usize)));
+    let stack = ctx.eval::<String, _>(format!(
+        "{}new Error().stack",
+        "(() => {})();".repeat(rounds as usize)
+    ));
     line(&stack.inspect_err(|_| drop(ctx.catch())).ok()?)
 }
 
@@ -134,7 +152,12 @@ pub struct Heap {
 
 impl Heap {
     pub fn new(guard: Rc<Guard>, limit: usize) -> Self {
-        Self { guard, used: 0, limit, refused: false }
+        Self {
+            guard,
+            used: 0,
+            limit,
+            refused: false,
+        }
     }
 
     fn admits(&mut self, more: usize) -> bool {

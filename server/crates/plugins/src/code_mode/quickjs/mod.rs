@@ -39,20 +39,32 @@ struct Order {
 }
 
 impl CodeRuntime for QuickJs {
-    fn load(&self, source: ScriptSource, tools: Vec<String>, limits: ScriptLimits) -> Box<dyn LoadedScript> {
+    fn load(
+        &self,
+        source: ScriptSource,
+        tools: Vec<String>,
+        limits: ScriptLimits,
+    ) -> Box<dyn LoadedScript> {
         let (orders, received) = mpsc::channel();
         let dropped = Arc::new(AtomicBool::new(false));
         let flag = dropped.clone();
         let thread = std::thread::Builder::new().name("script".into());
-        let started = thread.stack_size(limits.stack_bytes + STACK_MARGIN).spawn(move || {
-            if let Err(error) = engine::serve(&source, &tools, limits, flag, &received) {
-                tracing::error!("the JavaScript engine did not start: {error}");
-            }
-        });
+        let started = thread
+            .stack_size(limits.stack_bytes + STACK_MARGIN)
+            .spawn(move || {
+                if let Err(error) = engine::serve(&source, &tools, limits, flag, &received) {
+                    tracing::error!("the JavaScript engine did not start: {error}");
+                }
+            });
         if let Err(error) = started {
             tracing::error!("no thread for a script: {error}");
         }
-        Box::new(Handle { orders, dropped, limits, left: limits.time })
+        Box::new(Handle {
+            orders,
+            dropped,
+            limits,
+            left: limits.time,
+        })
     }
 }
 
@@ -76,7 +88,10 @@ impl LoadedScript for Handle {
             Ok(Err(_)) => ToolError::failed("The JavaScript engine failed."),
             Err(_) => guard::Stop::Time.error(&self.limits, None),
         };
-        ScriptProgress { end: Some(Err(error)), ..ScriptProgress::default() }
+        ScriptProgress {
+            end: Some(Err(error)),
+            ..ScriptProgress::default()
+        }
     }
 }
 
