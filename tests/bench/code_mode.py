@@ -60,14 +60,18 @@ def reads(folder: Path, path: Path) -> list[Call]:
     """The calls that page through a file, at 1,000 lines a call to stay under 48 KB."""
     lines = path.read_bytes().count(b"\n")
     name = str(path.relative_to(folder))
-    return [Call("read", {"path": name, "offset": at + 1, "limit": 1000}) for at in range(0, lines, 1000)]
+    return [
+        Call("read", {"path": name, "offset": at + 1, "limit": 1000})
+        for at in range(0, lines, 1000)
+    ]
 
 
 def main(folder: Path) -> None:
     scripts = step_ms(folder, [Call("run_code", {"code": f"return {n}"}) for n in range(STEPS)])
     refused = step_ms(folder, [Call("run_code", {"wrong": n}) for n in range(STEPS)])
     print(
-        f"start: {scripts - refused:.2f} ms (median step of {STEPS}: {scripts:.2f} ms with a script, "
+        f"start: {scripts - refused:.2f} ms (median step of {STEPS}: "
+        f"{scripts:.2f} ms with a script, "
         f"{refused:.2f} ms with a call that is refused)"
     )
 
@@ -82,7 +86,7 @@ def main(folder: Path) -> None:
     answer = json.loads(scripted[-1].body)["messages"][-1]["content"]
     if sorted(json.loads(answer)) != sorted(expected):
         sys.exit(f"the script found {answer}, and not {expected}")
-    print(f"task: of {len(locking)} files that lock a mutex, {len(expected)} unlock it more or less often")
+    print(f"task: {len(expected)} of {len(locking)} files have unequal locks and unlocks")
     paging = [call for path in locking for call in reads(folder, path)]
     for label, requests in (
         ("one script", scripted),

@@ -183,7 +183,7 @@ fn each_call_is_judged_and_a_replay_judges_it_again() {
     assert_eq!(heard(&run(&world, &[], &[write])), ["ok\nTOOL_DENIED"]);
     assert!(world.exists("in.txt") && !world.exists("../out.txt"));
     assert_eq!(world.data("approval/asked")[0]["tool"], "write");
-    let stricter = world.run(&["replay", "last", "--set", "permissions.allow=['write(..)']"]);
+    let stricter = world.run(&["replay", "last", "--set", "permissions.allow=['write ..']"]);
     let same = world.run(&["replay", "last", "--set", "tools.parallel=1"]);
     assert_eq!(
         (stricter.code, same.code),

@@ -132,3 +132,16 @@ fn values_and_output_are_bounded_and_waiting_takes_no_time() {
     assert_eq!(heard[1].matches("output_kb").count(), 2);
     assert_eq!(heard[2], "0");
 }
+
+#[test]
+fn loops_keep_their_meaning_and_an_open_end_has_the_last_line() {
+    let loops = "let n = 0, text = `\nwhile (n) {}`\nouter: for (const a of [1, 2]) { do { n++; continue outer } while (1) }\n\
+        if (!n) while (1); else for (; n < 5;) n++\nswitch (n) { case 5: while (n < 7) n++ }\nreturn n + text";
+    let heard = heard(&run(&World::new(), &[], &[loops, "\nreturn (1 +"]));
+    assert_eq!(heard[0], "7\nwhile (n) {}");
+    assert!(
+        heard[1].starts_with("TOOL_SCRIPT_ERROR: line 2: SyntaxError"),
+        "{}",
+        heard[1]
+    );
+}

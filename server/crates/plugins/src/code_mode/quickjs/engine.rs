@@ -12,8 +12,8 @@ use rquickjs::context::EvalOptions;
 use rquickjs::{Context, Ctx, Error, Function, Object, Promise, Runtime, Value};
 use rustc_hash::FxBuildHasher;
 
-use super::Order;
 use super::guard::{self, FILE, Guard, Heap, Stop};
+use super::{Order, loops};
 
 /// How many rejections that nothing handles are kept track of, and how many of those are told.
 const UNHANDLED: usize = 1000;
@@ -161,6 +161,12 @@ impl<'js> Engine<'_, 'js> {
         }
         let failure = |error: Error| {
             let text = thrown.as_ref().map_or_else(|| error.to_string(), explain);
+            // The brace that closes the function is on a line that the script does not have.
+            let last = code.split('\n').count();
+            let text = match text.strip_prefix(&format!("line {}:", last + 1)) {
+                Some(rest) => format!("line {last}:{rest} (at the end; is something left open?)"),
+                None => text,
+            };
             ToolError::new(SCRIPT_ERROR, text)
         };
         ran.unwrap_or_else(|error| Some(Err(failure(error))))
@@ -176,7 +182,7 @@ impl<'js> Engine<'_, 'js> {
                 let mut options = EvalOptions::default();
                 (options.strict, options.filename) = (false, Some(FILE.into()));
                 // The head shares the first line, so that every line keeps its number.
-                let text = format!("(async function () {{{code}\n}})()");
+                let text = loops::marked(format!("(async function () {{{code}\n}})()"));
                 self.main = Some(self.ctx.eval_with_options(text, options)?);
             }
             Some(ScriptReply {

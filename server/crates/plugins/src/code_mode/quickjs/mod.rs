@@ -3,6 +3,7 @@
 
 mod engine;
 mod guard;
+mod loops;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};

@@ -1,11 +1,12 @@
-// Gives a script its globals. The value of this file is the function, which the engine calls once.
+// Gives a script its globals. The value of this file is `install`, which the engine calls once.
 
 /**
  * @param {{names: string[], args: string | null, began: number | null, valueBytes: number}} setup
  * @param {(name: string, json: string, stack: string) => void} call
  * @param {(text: string) => void} print
  */
-(function ({ names, args, began, valueBytes }, call, print) {
+globalThis.install = function ({ names, args, began, valueBytes }, call, print) {
+  delete globalThis.install;
   const { Promise: NativePromise, Date: NativeDate, Error } = globalThis;
   const { parse, stringify } = JSON;
   /** @type {Map<number, {resolve(value: unknown): void, reject(error: Error): void, error: Error, json: string}>} */
@@ -19,22 +20,26 @@
   const coded = (error, code, message) => Object.assign(error, { code, message });
 
   /** @type {(name: string) => (input?: object) => Promise<unknown>} */
-  const tool = (name) => (input = {}) => {
-    // Made now, while the stack has the script's line.
-    const error = new Error();
-    const refuse = (code, message) => NativePromise.reject(coded(error, code, message));
-    if (!names.includes(name)) return refuse("TOOL_NOT_FOUND", `There is no tool \`${name}\`. Use one of: ${names.join(", ")}.`);
-    const json = stringify(input) ?? "null";
-    if (json.length > valueBytes) return refuse("TOOL_TOO_LARGE", "The arguments are over `code-mode.value_kb`.");
-    const { promise, resolve, reject } = NativePromise.withResolvers();
-    // While it holds the arguments, they count as the script's memory.
-    waiting.set(calls, { resolve, reject, error, json });
-    call(name, json, String(error.stack));
-    calls++;
-    return promise;
-  };
+  const tool =
+    (name) =>
+    (input = {}) => {
+      // Made now, while the stack has the script's line.
+      const error = new Error();
+      const refuse = (code, message) => NativePromise.reject(coded(error, code, message));
+      if (!names.includes(name))
+        return refuse("TOOL_NOT_FOUND", `There is no tool \`${name}\`. Use one of: ${names.join(", ")}.`);
+      const json = stringify(input) ?? "null";
+      if (json.length > valueBytes) return refuse("TOOL_TOO_LARGE", "The arguments are over `code-mode.value_kb`.");
+      const { promise, resolve, reject } = NativePromise.withResolvers();
+      // While it holds the arguments, they count as the script's memory.
+      waiting.set(calls, { resolve, reject, error, json });
+      call(name, json, String(error.stack));
+      calls++;
+      return promise;
+    };
   globalThis.tools = new Proxy(Object.fromEntries(names.map((name) => [name, tool(name)])), {
-    get: (known, name) => (name in known || typeof name !== "string" || name === "then" || name === "toJSON" ? known[name] : tool(name)),
+    get: (known, name) =>
+      name in known || typeof name !== "string" || name === "then" || name === "toJSON" ? known[name] : tool(name),
   });
 
   /** @type {(key: string, value: unknown) => unknown} What JSON would lose or refuse. */
@@ -78,7 +83,7 @@
   });
 
   // These tell of the clock and the collector, which differ from run to run.
-  for (const name of ["performance", "WeakRef", "FinalizationRegistry"]) delete globalThis[name];
+  for (const name of ["performance", "WeakRef", "FinalizationRegistry"]) Reflect.deleteProperty(globalThis, name);
   if (began !== null) {
     NativeDate.now = () => now;
     globalThis.Date = NativeDate.prototype.constructor = new Proxy(NativeDate, {
@@ -106,4 +111,4 @@
     result: (value) => (value === undefined ? "" : show(value)),
     stuck: () => String([...unsettled].pop()?.stack),
   };
-});
+};

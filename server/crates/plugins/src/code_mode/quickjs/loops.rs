@@ -1,0 +1,52 @@
+//! Gives each loop a place in stack traces. QuickJS records none for the head of a loop, so one that
+//! is interrupted there would be blamed on some earlier line.
+
+use tree_sitter::{Node, Parser};
+
+/// A statement that does nothing, and whose place is recorded.
+const MARK: &str = ";NaN;";
+const MAX_BYTES: usize = 64 << 10;
+
+/// The same program on the same lines. One that does not parse is left for QuickJS to refuse.
+pub fn marked(mut program: String) -> String {
+    for at in heads(&program).unwrap_or_default().into_iter().rev() {
+        program.insert_str(at, MARK);
+    }
+    program
+}
+
+/// Where the loops begin, in order.
+fn heads(program: &str) -> Option<Vec<usize>> {
+    if program.len() > MAX_BYTES || !["for", "while"].iter().any(|it| program.contains(it)) {
+        return None;
+    }
+    let mut parser = Parser::new();
+    parser
+        .set_language(&tree_sitter_javascript::LANGUAGE.into())
+        .ok()?;
+    let tree = parser
+        .parse(program, None)
+        .filter(|it| !it.root_node().has_error())?;
+    let (mut heads, mut nodes, mut cursor) = (Vec::new(), vec![tree.root_node()], tree.walk());
+    while let Some(node) = nodes.pop() {
+        // Elsewhere, as after `else`, there is room for one statement only.
+        let is_list = ["statement_block", "switch_case", "switch_default"].contains(&node.kind());
+        for child in node.named_children(&mut cursor) {
+            heads.extend((is_list && is_loop(child)).then(|| child.start_byte()));
+            nodes.push(child);
+        }
+    }
+    heads.sort_unstable();
+    Some(heads)
+}
+
+fn is_loop(node: Node<'_>) -> bool {
+    let kinds = [
+        "for_statement",
+        "for_in_statement",
+        "while_statement",
+        "do_statement",
+        "labeled_statement",
+    ];
+    kinds.contains(&node.kind())
+}
