@@ -370,3 +370,29 @@ fn planning_in_the_chat_file_takes_typed_replies_and_code_actions() {
     chat.shows("All done.");
     crate::planning::toured(&world, &model);
 }
+
+#[test]
+fn a_workflow_and_its_calls_show_nested_in_the_chat_file() {
+    let model = Model::script([]);
+    let world = World::new().with_model(&model);
+    world.write("a.txt", "one\n");
+    world.write(
+        ".belay/workflows/shout.js",
+        "return (await tools.read({path: args})).text.toUpperCase()",
+    );
+    let mut chat = Chat::open(&world, "Neovim");
+    assert!(
+        chat.completions("/sho")
+            .iter()
+            .any(|it| it.contains("shout"))
+    );
+    chat.send("ut a.txt");
+    chat.shows("ONE");
+    for line in [
+        "\n▸ `workflow` /shout a.txt\n",
+        "\n  ✓ `read` a.txt · 1 line\n",
+        "\n✓ `workflow`",
+    ] {
+        assert!(chat.0.text.contains(line), "{}", chat.0.text);
+    }
+}

@@ -64,7 +64,7 @@ struct RemoteTool {
     seat: Arc<Seat>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Said {
     text: String,
     #[serde(skip)]
@@ -92,6 +92,11 @@ fn clipped(text: &str) -> String {
 impl Tool for RemoteTool {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    fn returns(&self) -> Option<&Value> {
+        static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(returns::<Said>);
+        Some(&SCHEMA)
     }
 
     fn title(&self, arguments: &Value) -> String {
@@ -129,10 +134,7 @@ impl Tool for RemoteTool {
                 false => "",
             };
             // A key is masked ahead of a cut, which could leave a part that no mask knows.
-            let mask = |text| match cx.view.get::<dyn Redactor>() {
-                Ok(redactor) => redactor.mask(text),
-                Err(_) => text,
-            };
+            let mask = |text| cx.masked(text);
             let answer = seat.ask(&cx.session, &params, None);
             match cx.cancel.run_until_cancelled(answer).await {
                 Some(Ok(answer)) => Ok(Said {

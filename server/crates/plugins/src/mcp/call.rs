@@ -26,6 +26,10 @@ impl Tool for Remote {
         &self.listed.spec
     }
 
+    fn returns(&self) -> Option<&Value> {
+        self.listed.returns.as_ref()
+    }
+
     fn title(&self, arguments: &Value) -> String {
         match arguments.as_object() {
             Some(fields) if fields.is_empty() => String::new(),

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{names, schema};
 
 const MAX_DESCRIPTION: usize = 2048;
+const MAX_OUTPUT_SCHEMA: usize = 8 << 10;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -24,6 +25,8 @@ pub struct Listed {
     /// The server's own name for it.
     pub given: String,
     pub spec: ToolSpec,
+    /// The schema of its structured content, if the server gives one of a sane size.
+    pub returns: Option<Value>,
     pub read_only: bool,
     /// What it adds to a request.
     pub bytes: usize,
@@ -58,6 +61,8 @@ impl Catalog {
             let description = &description[..description.floor_char_boundary(MAX_DESCRIPTION)];
             listed.push(Arc::new(Listed {
                 given: given.into(),
+                returns: (tool.get("outputSchema").cloned())
+                    .filter(|it| it.to_string().len() <= MAX_OUTPUT_SCHEMA),
                 read_only: tool["annotations"]["readOnlyHint"] == true,
                 bytes: name.len() + description.len() + parameters.to_string().len(),
                 spec: ToolSpec {

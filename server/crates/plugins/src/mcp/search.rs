@@ -97,7 +97,7 @@ impl Search {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Matches {
     /// Names and descriptions.
     found: Vec<(String, String)>,
@@ -129,6 +129,11 @@ impl Render for Matches {
 impl Tool for Search {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    fn returns(&self) -> Option<&Value> {
+        static SCHEMA: std::sync::LazyLock<Value> = std::sync::LazyLock::new(returns::<Matches>);
+        Some(&SCHEMA)
     }
 
     fn title(&self, arguments: &Value) -> String {

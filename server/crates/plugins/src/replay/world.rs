@@ -117,7 +117,11 @@ impl Plugin for RecordedWorld {
             };
             cx.add::<dyn Tool>(tool.name, Arc::new(recorded));
         }
-        for chore in self.outer.all::<dyn Chore>() {
+        for chore in self
+            .outer
+            .all::<dyn Chore>()
+            .filter(|it| !faces_world(it.name))
+        {
             let held = RecordedChore(chore.value.clone(), self.player.clone());
             cx.add::<dyn Chore>(chore.name, Arc::new(held));
         }

@@ -34,7 +34,7 @@ async fn find(session: &Session) -> BTreeMap<String, Saved> {
         return found;
     };
     for (folder, owner) in folders(&workspace) {
-        for file in briefing::names(session, &folder)
+        for file in briefing::names(session, &folder, owner)
             .await
             .iter()
             .take(MAX_IN_FOLDER)
