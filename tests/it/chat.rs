@@ -389,7 +389,7 @@ fn a_workflow_and_its_calls_show_nested_in_the_chat_file() {
     chat.send("ut a.txt");
     chat.shows("ONE");
     for line in [
-        "\n▸ `workflow` /shout a.txt\n",
+        "▸ `workflow` /shout a.txt\n",
         "\n  ✓ `read` a.txt · 1 line\n",
         "\n✓ `workflow`",
     ] {

@@ -183,20 +183,20 @@ fn each_call_is_judged_and_a_replay_judges_it_again() {
     assert_eq!(heard(&run(&world, &[], &[write])), ["ok\nTOOL_DENIED"]);
     assert!(world.exists("in.txt") && !world.exists("../out.txt"));
     assert_eq!(world.data("approval/asked")[0]["tool"], "write");
-    let stricter = world.run(&["replay", "last", "--set", "permissions.allow=['write ..']"]);
+    let rule = format!(
+        "permissions.allow=['write {}']",
+        world.workspace.parent().unwrap().display()
+    );
+    let laxer = world.run(&["replay", "last", "--set", &rule]);
     let same = world.run(&["replay", "last", "--set", "tools.parallel=1"]);
     assert_eq!(
-        (stricter.code, same.code),
+        (laxer.code, same.code),
         (Some(1), Some(0)),
         "{}{}",
-        stricter.stdout,
-        stricter.stderr
+        laxer.stdout,
+        laxer.stderr
     );
-    assert!(
-        stricter.stdout.contains("approval/asked"),
-        "{}",
-        stricter.stdout
-    );
+    assert!(laxer.stdout.contains("approval/asked"), "{}", laxer.stdout);
 }
 
 #[test]

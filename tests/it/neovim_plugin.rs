@@ -252,3 +252,26 @@ fn planning_in_neovim_shows_the_list_the_question_and_the_plan() {
     nvim.shows("All done.");
     crate::planning::toured(&world, &model);
 }
+
+#[test]
+fn the_calls_of_a_workflow_stand_indented_under_it() {
+    let model = Model::script([]);
+    let Some(world) = world(&model) else { return };
+    world.write(
+        ".belay/workflows/count.js",
+        "return `${(await tools.read({path: args})).count} verses`",
+    );
+    let nvim = start(&world, WIDE);
+    nvim.enter(":Belay send /count poem.txt");
+    let screen = nvim.shows("7 verses");
+    let column = |text| {
+        screen
+            .lines()
+            .find_map(|line| Some(line.split_once(text)?.0.chars().count()))
+    };
+    assert_eq!(
+        column("✓ read").unwrap(),
+        column("✓ workflow").unwrap() + 2,
+        "{screen}"
+    );
+}

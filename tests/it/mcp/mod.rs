@@ -391,3 +391,18 @@ fn mcp_json_needs_trust_and_its_secrets_stay_out_of_sight() {
     assert!(doctor(&[]).contains("configured") && heard(&world, "s", "start").len() == 1);
     assert!(doctor(&["--online"]).contains("connected, with 8 tools"));
 }
+
+#[test]
+fn a_script_gets_the_type_and_the_structured_content_of_a_result() {
+    let world = world(&table("typed"));
+    let code = json!({"code": "return (await tools.mcp__typed__count()).total"});
+    let model = once_offered("mcp__typed__count", [Reply::call("run_code", code)]);
+    turn(&world, &model, &["--set", "tools.presentation=both"]);
+    let last = model.requests().pop().unwrap();
+    assert_eq!(last.texts("tool").pop(), Some("3"));
+    assert!(
+        last.body.contains("Promise<{total: string}>"),
+        "{}",
+        last.body
+    );
+}

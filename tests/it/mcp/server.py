@@ -36,6 +36,8 @@ if MODE == "odd":
     tools = [tool(name) for name in ["x" * 65, "x" * 66, "a.b", "a_b"]]
     tools += [tool("either", {"anyOf": [branch("id"), branch("name")]}), {"name": "bare"}]
     tools += [tool("scalar", {"type": "string"})]
+if MODE == "typed":
+    tools = [tool("count", read_only=True) | {"outputSchema": branch("total")}]
 if MODE == "many":
     tools += [tool(f"filler_{n}") for n in range(60)] + [tool("forecast_weather")]
 note(f"start {os.getpid()}")
@@ -64,6 +66,8 @@ def call(request: int, name: str) -> None:
         tools.append(tool("grown"))
         send(method="notifications/tools/list_changed")
         answer(request, "growing")
+    elif name == "count":
+        send(id=request, result={"content": [], "structuredContent": {"total": "3"}})
     elif name == "long":
         answer(request, "line\n" * 100_000)
     elif name == "env":
