@@ -397,7 +397,11 @@ fn a_script_gets_the_type_and_the_structured_content_of_a_result() {
     let world = world(&table("typed"));
     let code = json!({"code": "return (await tools.mcp__typed__count()).total"});
     let model = once_offered("mcp__typed__count", [Reply::call("run_code", code)]);
-    turn(&world, &model, &["--set", "tools.presentation=both"]);
+    turn(
+        &world,
+        &model,
+        &["--set", "tools.presentation=both", "--approve", "all"],
+    );
     let last = model.requests().pop().unwrap();
     assert_eq!(last.texts("tool").pop(), Some("3"));
     assert!(

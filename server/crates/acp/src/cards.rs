@@ -90,7 +90,7 @@ impl Cards {
     }
 
     fn begin(&mut self, seq: Seq, call: &ToolCall) -> SessionUpdate {
-        let arguments = self.arguments.remove(&call.call_id);
+        let arguments = (call.arguments.clone()).or_else(|| self.arguments.remove(&call.call_id));
         let arguments = arguments.and_then(|it| serde_json::from_str::<Value>(&it).ok());
         let path = arguments.as_ref().and_then(|it| it.get("path")?.as_str());
         let place = path.map(|path| acp::ToolCallLocation::new(self.files.spelled(path)));
