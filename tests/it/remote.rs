@@ -409,6 +409,26 @@ fn a_large_file_is_changed_and_reverted_there_and_never_here() {
 }
 
 #[test]
+fn a_hook_runs_there_and_a_preset_still_hides_what_is_mounted_again() {
+    let far = Far::new();
+    let world = far.world(
+        &far.env(),
+        "[[hooks.PreToolUse]]\nhooks = [{ type = 'command', command = 'touch hooked' }]\n\
+         [lsp.servers.small]\ncommand = 'none'\nextensions = ['txt']",
+    );
+    let model = Model::script([read("hooked"), Reply::text("Done.")]);
+    world
+        .spawn_with(&model, &["run", "Go.", "--preset", "minimal"])
+        .wait()
+        .ok();
+    assert!(far.root.join("hooked").exists() && !world.exists("hooked"));
+    assert_eq!(
+        model.request(1).tool_names(),
+        ["bash", "edit", "read", "write"]
+    );
+}
+
+#[test]
 fn sessions_of_one_server_work_on_different_machines_and_no_buffer_covers_a_far_file() {
     let (one, two) = (Far::new(), Far::new());
     let model =

@@ -64,7 +64,7 @@ fn cases() -> Vec<(&'static str, Value, &'static str)> {
         ("glob", json!({"pattern": "src/*.rs"}), "src/lib.rs\n"),
         ("symbols", json!({"name": "needle"}), "src/lib.rs"),
         ("skill", json!({"name": "deploy"}), "Ship it."),
-        bash("cat a.txt; echo err >&2; exit 3", "one\nTWO\nerr\n[exit 3]"),
+        bash("cat a.txt; echo err >&2; exit 3", "TWO\r\nerr\n[exit 3]"),
         bash("cat ~/notes; echo key=$BELAY_API_KEY.", "at home\nkey=."),
         bash("echo made > made.txt", "[no output]"),
         bash(

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::mount::Effects;
-use crate::view::Table;
+use crate::view::{Change, Table};
 use crate::{Config, Mount, Result, Setting, Spec, View, order};
 
 /// A node of the tree: the workspace, a session or a subagent. It sees what its outer scopes offer.
@@ -150,14 +150,20 @@ impl Scope {
     }
 
     /// A plugin that runs here, with its config, to mount once more in an inner scope that has other
-    /// providers. It is the same spec until the plugin reloads here.
+    /// providers. It brings back nothing that a scope in between hides, and is the same spec until the
+    /// plugin reloads here.
     pub fn again(&self, id: &str) -> Option<Spec> {
         let current = self.0.current.lock();
         let plugin = current.running.0.iter().find(|it| it.spec.id == id)?;
         let configured = || {
             let (mount, config) = (plugin.spec.mount.clone(), current.config.clone());
             Spec {
-                mount: Arc::new(move |cx, _| mount(cx, &config)),
+                mount: Arc::new(move |cx, _| {
+                    mount(cx, &config)?;
+                    let hidden = |it: &Change| matches!(it, Change::Add(it) if cx.table.hides(it.seam, &it.name));
+                    cx.effects.changes.retain(|it| !hidden(it));
+                    Ok(())
+                }),
                 ..plugin.spec.clone()
             }
         };

@@ -76,6 +76,12 @@ impl Table {
         }
     }
 
+    pub fn hides(&self, seam: TypeId, name: &str) -> bool {
+        self.hidden
+            .iter()
+            .any(|(of, hidden)| *of == seam && hidden(name))
+    }
+
     pub fn all<S: Seam + ?Sized>(&self) -> impl Iterator<Item = Registered<'_, S>> {
         let entries = self.entries.get(&TypeId::of::<S>()).into_iter().flatten();
         entries.filter_map(|entry| {
@@ -128,8 +134,7 @@ impl View {
 
     /// Whether a plugin hides this name, for items that are not registered but found at run time.
     pub fn hides<S: Seam + ?Sized>(&self, name: &str) -> bool {
-        let mut rules = self.0.hidden.iter();
-        rules.any(|(seam, hidden)| *seam == TypeId::of::<S>() && hidden(name))
+        self.0.hides(TypeId::of::<S>(), name)
     }
 
     pub fn named<S: Seam + ?Sized>(&self, name: &str) -> Option<Arc<S>> {

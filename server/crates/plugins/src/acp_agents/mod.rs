@@ -87,6 +87,11 @@ impl SubagentProvider for External {
 
     async fn run(&self, task: Delegation) -> Result<String, ToolError> {
         let cx = task.cx.clone();
+        if !self.env.is_empty() && cx.view.get::<Elsewhere>().is_ok() {
+            return Err(ToolError::failed(
+                "This agent's `env` may hold keys, which are not sent to another machine. The user can set the variables there instead.",
+            ));
+        }
         self.protect_keys(&cx);
         let cwd = cx.get::<Workspace>()?.root.clone();
         let program = Program {

@@ -24,7 +24,7 @@ type Stamps = Vec<Option<(SystemTime, u64)>>;
 
 pub struct Runner {
     config: Config,
-    workspace: Arc<Workspace>,
+
     files: Vec<PathBuf>,
     table: Mutex<Option<(Stamps, Arc<Table>)>>,
 }
@@ -69,11 +69,10 @@ fn step_of(cx: &CallContext) -> StepContext {
 }
 
 impl Runner {
-    pub fn new(config: Config, workspace: Arc<Workspace>) -> Self {
-        let (files, table) = (config.files(&workspace), Mutex::default());
+    pub fn new(config: Config, workspace: &Workspace) -> Self {
+        let (files, table) = (config.files(workspace), Mutex::default());
         Self {
             config,
-            workspace,
             files,
             table,
         }
@@ -105,7 +104,9 @@ impl Runner {
         names: &[&str],
         mut input: Value,
     ) -> Result<Said, String> {
-        let (table, root, session) = (self.table()?, &self.workspace.root, &step.session);
+        // Hooks run where the session's commands do.
+        let workspace = step.view.get::<Workspace>().map_err(|it| it.to_string())?;
+        let (table, root, session) = (self.table()?, &workspace.root, &step.session);
         let (mut handlers, mut said) = (Vec::new(), Said::default());
         for hook in table
             .hooks

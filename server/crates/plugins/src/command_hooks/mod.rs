@@ -37,7 +37,7 @@ impl Plugin for CommandHooks {
         if config.is_empty() {
             return Ok(());
         }
-        let runner = Arc::new(Runner::new(config, cx.need()?));
+        let runner = Arc::new(Runner::new(config, &*cx.need::<Workspace>()?));
         cx.on::<dyn PreStep>(Order::EARLY, runner.clone());
         cx.on::<dyn PreExecute>(Order::EARLY, runner.clone());
         cx.on::<dyn PostExecute>(Order::EARLY, runner.clone());

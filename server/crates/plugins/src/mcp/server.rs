@@ -112,7 +112,7 @@ impl Server {
         if !matches!(self.state.borrow().phase, Phase::Idle) {
             return;
         }
-        let isolation = match (session, view.get::<dyn SecretPaths>()) {
+        let isolation = match (session, local_view(view).get::<dyn SecretPaths>()) {
             _ if !self.table.sandbox => Isolation::Unconfined,
             (Some(session), Ok(secret)) => self.confined(secret.in_any_mode(session)),
             (Some(_), Err(error)) => return self.enter(Phase::Unusable(error.to_string())),

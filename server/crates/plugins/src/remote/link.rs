@@ -102,7 +102,7 @@ impl Link {
                 .and_then(|it| it.head::<FsResult<Facts>>());
             let facts = facts.map_err(|error| {
                 format!(
-                    "the worker started, but then {error}{}\nThe command must pass standard input \
+                    "the worker started, but then {error}{}. The command must pass standard input \
                      on, without a terminal: `-i` for docker and kubectl, and no `-t` or `-n`.",
                     prefix.words()
                 )
@@ -112,7 +112,7 @@ impl Link {
         let patience = Duration::from_millis(connect_ms.into());
         let Ok(shaken) = tokio::time::timeout(patience, handshake).await else {
             return Err(format!(
-                "no worker answered in {connect_ms} ms{}\nThe command must work without a prompt. \
+                "no worker answered in {connect_ms} ms{}. The command must work without a prompt. \
                  If it is only slow, raise `remote.connect_ms`.",
                 prefix.words()
             ));

@@ -167,7 +167,7 @@ impl Checkup for Machine {
     async fn examine(&self, _: &View, _: bool) -> Finding {
         let link = self.link();
         if let Err(error) = link.connection().await {
-            return Health::Broken.because(error.to_string().replace('\n', " "));
+            return Health::Broken.because(error);
         }
         let Finding { health, text } = crate::sandbox::finding(&link.status());
         health.because(format!(

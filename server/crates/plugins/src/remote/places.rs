@@ -1,6 +1,6 @@
 //! Where a session has worked. It is logged, since the same path names different files on two machines.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -55,6 +55,8 @@ pub struct Worked {
     now: Place,
     /// The files whose latest change was made on another machine.
     changed: BTreeMap<String, String>,
+    /// Each place where it has taken a step.
+    stepped: BTreeSet<Option<String>>,
 }
 
 impl Fold for Worked {
@@ -63,6 +65,7 @@ impl Fold for Worked {
             (Body::FsWrite(write), Some(place)) => {
                 self.changed.insert(write.path.clone(), place.clone());
             }
+            (Body::StepStart(_), place) => _ = self.stepped.insert(place.clone()),
             (Body::FsWrite(write), None) => _ = self.changed.remove(&write.path),
             _ => {
                 if let Some(place) = Place::logged(event) {
@@ -160,7 +163,14 @@ impl Machines for Places {
     }
 
     fn left_behind(&self, session: &Session, path: &Path) -> Option<String> {
-        let then = session.fold(|it: &Worked| it.changed.get(&*path.to_string_lossy()).cloned());
+        let then = session.fold(
+            |it: &Worked| match it.changed.get(&*path.to_string_lossy()) {
+                Some(place) => Some(place.clone()),
+                // The change may be a subagent's, and is then where the session has always been.
+                None if it.stepped.len() == 1 => it.stepped.first()?.clone(),
+                None => None,
+            },
+        );
         let then = then.unwrap_or_default();
         (then != Place::of(session).place).then(|| then.unwrap_or("the local machine".into()))
     }

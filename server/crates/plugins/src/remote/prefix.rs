@@ -104,7 +104,7 @@ impl Prefix {
             true => install(),
             false => "The command must work without a prompt; try it by hand.".into(),
         };
-        Err(format!("{ended}{words}\n{advice}"))
+        Err(format!("{ended}{words}. {advice}"))
     }
 
     /// Gives it a moment to exit and to finish what it is saying.
@@ -118,12 +118,15 @@ impl Prefix {
         status
     }
 
-    /// What it has said, after a colon; or nothing. Its output counts only until a worker answers.
+    /// What it has said, as a clause on one line. Its output counts only until a worker answers.
     pub fn words(&self) -> String {
         let said = [&self.said.lock()[..], b"\n", &self.noise].concat();
         match String::from_utf8_lossy(&said).trim() {
             "" => String::new(),
-            said => format!(": {said}"),
+            said => format!(
+                ", saying \"{}\"",
+                Vec::from_iter(said.split_whitespace()).join(" ")
+            ),
         }
     }
 

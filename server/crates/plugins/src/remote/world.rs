@@ -73,12 +73,12 @@ impl Plugin for World {
     }
 }
 
-/// Part of a preset that names a machine, so that its sessions never fall back to the local one.
+/// Part of a preset that names a machine, so that it fails rather than work here if `remote` is off.
 pub struct NeverLocal;
 
 impl Plugin for NeverLocal {
     const ID: &str = "preset-remote";
-    const NEEDS: &[&str] = seams![Elsewhere];
+    const NEEDS: &[&str] = seams![dyn Machines];
     type Config = NoConfig;
 
     fn mount(&self, _: &mut Mount, _: NoConfig) -> Result<()> {
