@@ -28,6 +28,7 @@ type Link = ConnectionTo<agent_client_protocol::Agent>;
 const GRACE: Duration = Duration::from_secs(2);
 const MAX_REPORT: usize = 1 << 20;
 
+#[allow(clippy::large_enum_variant, reason = "it travels in a box")]
 enum Heard {
     Update(acp::SessionUpdate),
     Question(
