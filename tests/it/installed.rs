@@ -2,7 +2,9 @@
 #![cfg(target_os = "linux")]
 
 mod cell;
+mod examples;
 mod failures;
+mod own_folders;
 mod packages;
 mod versions;
 
@@ -11,6 +13,8 @@ use serde_json::{Value, json};
 
 use crate::support::lsp::Lsp;
 use crate::support::*;
+
+const INVALID: &str = "TOOL_INVALID_ARGUMENTS";
 
 /// The system's Python, which starts sooner than one behind a version manager.
 fn quick(world: World) -> World {
@@ -79,7 +83,7 @@ fn the_example_works_as_it_is_written_under_default_settings() {
             crate::shell::bash("touch pushed; git push -f"),
         ];
         let results = world.turn(&[], calls);
-        let expected = ["ok", "TOOL_FAILED", "TOOL_INVALID_ARGUMENTS", "TOOL_DENIED"];
+        let expected = ["ok", INVALID, INVALID, "TOOL_DENIED"];
         assert_eq!(codes(&results), expected, "{results:?}");
         assert_eq!(results[0].text, "3 words");
         assert!(results[3].text.contains("force push") && !world.exists("pushed"));
@@ -180,4 +184,50 @@ fn a_plugin_serves_as_the_model_and_gives_commands() {
         "completed"
     );
     assert_eq!(lsp.event(&session, "inbox/add")["data"]["text"], "GO");
+}
+
+#[test]
+fn arguments_are_held_to_the_declared_types() {
+    let world = world();
+    let more = "tools.typed = { description = 'Typed.', parameters = { type = 'object', \
+        required = ['code'], properties = { code.type = 'string', count.type = 'integer', \
+        either.type = ['array', 'null'], size.enum = ['small', 1] } } }";
+    install(&world, "1.0.0", more);
+    let cases = [
+        (
+            json!({"count": 2.0, "size": 1.0}),
+            "['code', 'count', 'size']",
+        ),
+        (
+            json!({"count": null, "either": null, "more": 1}),
+            "['code', 'either', 'more']",
+        ),
+        (
+            json!({"count": 2.5}),
+            r#"`count` must be of type "integer""#,
+        ),
+        (
+            json!({"count": "2"}),
+            r#"`count` must be of type "integer""#,
+        ),
+        (
+            json!({"either": {}}),
+            r#"`either` must be of type ["array","null"]"#,
+        ),
+        (
+            json!({"size": "large"}),
+            r#"`size` must be one of ["small",1]"#,
+        ),
+        (json!({"code": null}), "missing field `code`"),
+    ];
+    let calls = cases.clone().map(|(mut arguments, _)| {
+        let code = arguments.as_object_mut().unwrap().entry("code");
+        code.or_insert("sorted(params['arguments'])".into());
+        ("typed", arguments)
+    });
+    let results = world.calls(calls);
+    assert_eq!(codes(&results)[2..], [INVALID; 5]);
+    for (result, (_, expected)) in results.iter().zip(cases) {
+        assert!(result.text.contains(expected), "{}", result.text);
+    }
 }

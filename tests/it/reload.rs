@@ -130,7 +130,7 @@ fn a_changed_workspace_file_waits_for_trust_and_a_revoke_applies_at_once() {
 #[test]
 fn a_config_file_is_checked_completed_and_explained_even_if_no_tree_can_mount() {
     let world = World::new();
-    let text = "[permissions]\r\nmode = \r\nwri\r\n[presets.mine]\r\n\r\n[ret";
+    let text = "[permissions]\r\nmode = \r\nwri\r\n[presets.mine]\r\n\r\n[ret\r\n[model.catalogue.'a/b-4.1']\r\n";
     world.config(text);
     let (mut lsp, document) = (
         Lsp::start(&world),
@@ -149,6 +149,7 @@ fn a_config_file_is_checked_completed_and_explained_even_if_no_tree_can_mount() 
         (2, 3, "writable", "times"),
         (4, 0, "prompt", "NAME"),
         (5, 4, "retry", "enabled"),
+        (7, 0, "context_window", "prompt"),
     ] {
         let items = lsp.request("textDocument/completion", at(line, character));
         let labels = Vec::from_iter(
@@ -216,4 +217,42 @@ fn two_sessions_of_one_server_have_their_own_presets() {
     world.config(&format!("{preset}tools = ['read']"));
     turn(&mut lsp, reviewer);
     assert_eq!(model.request(5).tool_names(), ["read"]);
+}
+
+#[test]
+fn a_path_that_is_closed_in_mid_turn_is_closed_at_the_next_step() {
+    let world = World::new();
+    world.write("vault", "private");
+    let file = world.belay_home.join("config.toml");
+    let model = Model::respond(move |request| match request.texts("tool").len() {
+        0 => Reply::call("bash", json!({"command": "true"})),
+        1 => {
+            std::fs::write(&file, "permissions.secret = ['vault']").unwrap();
+            Reply::call("glob", json!({"pattern": "*"}))
+        }
+        2 => Reply::calls([
+            ("read", json!({"path": "vault"})),
+            ("bash", json!({"command": "cat vault"})),
+        ]),
+        _ => Reply::text("Done."),
+    });
+    let world = world.with_model(&model);
+    world.run(&["run", "Go.", "--approve", "all"]).ok();
+    let results = world.results();
+    assert_eq!(results[2].code.as_deref(), Some("TOOL_DENIED"));
+    assert!(!results[3].text.contains("private"), "{}", results[3].text);
+}
+
+#[test]
+fn a_preset_needs_a_name_that_can_be_typed() {
+    let world = World::new();
+    for name in ["", "two words"] {
+        world.config(&format!("presets.'{name}'.prompt = 'Be brief.'"));
+        assert!(
+            world
+                .run(&["config"])
+                .stderr
+                .contains("cannot name a preset")
+        );
+    }
 }

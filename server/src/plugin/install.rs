@@ -44,6 +44,9 @@ impl Install {
         let folder = (self.registry.clone()).unwrap_or(workspace.config_dir.join("registry"));
         let listed = registry::find(&folder, name, version);
         let listed = match (is_here && self.registry.is_none(), listed) {
+            (true, Err(why)) if registry::is_broken(&folder) => {
+                return Err(usage(format!("{why}\nFor the one here, name ./{text}")));
+            }
             (true, Err(_)) => return fetch(shelf, &self.source),
             (true, Ok(listed)) => {
                 let version = listed.version;

@@ -6,6 +6,8 @@ use belay_plugins::installed::manifest::parse;
 use semver::Version;
 use serde::Deserialize;
 
+const INDEX: &str = "index.toml";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Registry {
@@ -23,9 +25,16 @@ pub struct Listed {
     pub hash: String,
 }
 
+/// Whether it has an index that cannot be read, and so might list any name.
+pub fn is_broken(folder: &Path) -> bool {
+    let file = folder.join(INDEX);
+    let text = std::fs::read_to_string(&file);
+    file.exists() && !text.is_ok_and(|it| parse::<Registry>(INDEX, &it).is_ok())
+}
+
 /// Without a version it takes the highest, and a pre-release only if there is nothing else.
 pub fn find(folder: &Path, name: &str, version: Option<&str>) -> Result<Listed, String> {
-    let file = folder.join("index.toml");
+    let file = folder.join(INDEX);
     let shown = file.to_string_lossy();
     let text = std::fs::read_to_string(&file).map_err(|error| {
         format!("there is no ./{name}/plugin.toml, and no registry at {shown}: {error}")

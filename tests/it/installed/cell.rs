@@ -152,3 +152,28 @@ fn without_a_sandbox_it_does_not_run_in_any_mode() {
     let results = world.turn(&full, [create(world.path("new"))]);
     assert!(results[0].text.contains("no sandbox") && !world.exists("new"));
 }
+
+#[test]
+fn a_secret_that_appears_while_it_runs_is_closed_to_its_next_call() {
+    for world in sandboxed() {
+        let world = quick(world);
+        install(&world, "1.0.0", "permissions.read = ['$WORKSPACE']");
+        let vault = world.path("vault");
+        let model = Model::respond(move |request| match request.texts("tool").len() {
+            0 | 1 => probe("HEARD.setdefault('first', time.time_ns())"),
+            2 | 3 => {
+                // Made, then replaced as an editor saves.
+                std::fs::write(vault.with_extension("new"), "private").unwrap();
+                std::fs::rename(vault.with_extension("new"), &vault).unwrap();
+                open(&vault)
+            }
+            _ => Reply::text("Done."),
+        });
+        let args = ["run", "Go.", "--set", "permissions.secret=['vault']"];
+        world.spawn_with(&model, &args).wait().ok();
+        let results = world.results();
+        assert_eq!(codes(&results), ["ok", "ok", "TOOL_FAILED", "TOOL_FAILED"]);
+        assert_eq!(results[0].text, results[1].text, "one process");
+        assert_eq!(notices(&world), "");
+    }
+}

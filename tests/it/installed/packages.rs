@@ -166,3 +166,17 @@ fn nothing_in_a_package_gets_out_of_its_folder() {
         assert_eq!(folder.read_dir().unwrap().count(), 0);
     }
 }
+
+#[test]
+fn a_folder_does_not_stand_in_for_a_registry_that_cannot_be_read() {
+    let world = world();
+    write_probe(&world, "1.0.0", "");
+    world.write(world.belay_home.join("registry/index.toml"), "[[plugin]");
+    let error = world.run(&["plugin", "install", "probe"]).fails(2);
+    assert!(
+        error.contains("index.toml:1") && error.contains("./probe"),
+        "{error}"
+    );
+    assert!(listed(&world).is_empty());
+    world.run(&["plugin", "install", "./probe"]).ok();
+}

@@ -85,3 +85,62 @@ fn open_sessions_get_a_new_plugin_and_share_its_process() {
         lsp.event(session, "turn/end");
     }
 }
+
+#[test]
+fn an_editors_session_follows_each_change_from_its_next_step() {
+    let world = world();
+    for version in ["1.0.0", "2.0.0"] {
+        write_probe(&world, version, "hooks = ['pre-execute']");
+        std::fs::rename(world.path("probe"), world.path(version)).unwrap();
+    }
+    world.write("deny", "readable");
+    // What the user does while the model thinks; whether that step has the tool; its call's result.
+    let steps = [
+        ("install 1.0.0", false, read("deny"), "readable"),
+        ("install 2.0.0", true, read("deny"), "Plugin probe"),
+        ("disable probe", true, probe(MARK), "1.0.0"),
+        ("enable probe", false, read("deny"), "readable"),
+        ("list", true, probe(MARK), "1.0.0"),
+        ("remove probe@1.0.0", true, read("deny"), "Plugin probe"),
+        ("list", true, probe(MARK), "2.0.0"),
+        ("disable probe", true, read("deny"), "Plugin probe"),
+        ("remove probe", false, read("deny"), "readable"),
+        ("list", false, Reply::text("Done."), ""),
+    ];
+    let (mut script, mut expected) = (Vec::new(), Vec::new());
+    for (action, offered, reply, result) in steps {
+        let mut command = world.command(&["plugin"]);
+        command.args(action.split(' '));
+        script.push((command, reply));
+        expected.push((offered, result));
+    }
+    let script = std::sync::Mutex::new(script.into_iter());
+    let model = Model::respond(move |_| {
+        let (mut command, reply) = script.lock().unwrap().next().unwrap();
+        assert!(command.output().unwrap().status.success(), "{command:?}");
+        reply
+    });
+    let world = world.with_model(&model);
+    let mut lsp = Lsp::start(&world);
+    let session = lsp.new_session();
+    lsp.say("followUp", &session, "Go.");
+    assert_eq!(
+        lsp.event(&session, "turn/end")["data"]["reason"],
+        "completed"
+    );
+    let results = world.results();
+    assert_eq!(results.len(), 9);
+    for (step, (offered, result)) in expected.into_iter().enumerate() {
+        let has_tool = model.request(step + 1).tool_names().contains(&"probe");
+        let text = results.get(step).map_or("", |it| it.text.as_str());
+        assert!(
+            has_tool == offered && text.contains(result),
+            "step {step}: {text}"
+        );
+    }
+    // A program keeps its folder for as long as it runs.
+    wait_until("the programs' end", || {
+        world.run(&["plugin", "install", "1.0.0"]).ok();
+        world.belay_home.join("plugins").read_dir().unwrap().count() == 2
+    });
+}

@@ -88,12 +88,14 @@ impl Place {
     }
 }
 
+/// A dot between quotes is part of a name, as in `catalogue."openai/gpt-4.1"`.
 fn parts(dotted: &str) -> Vec<String> {
-    Vec::from_iter(
-        dotted
-            .split('.')
-            .map(|it| it.trim().trim_matches(['"', '\'']).into()),
-    )
+    let mut quoted = false;
+    let parts = dotted.split(move |c| {
+        quoted ^= matches!(c, '"' | '\'');
+        c == '.' && !quoted
+    });
+    Vec::from_iter(parts.map(|it| it.trim().trim_matches(['"', '\'']).into()))
 }
 
 fn explain(key: &Key) -> Value {

@@ -48,7 +48,7 @@ impl Plugin for Presets {
         (minimal.description).get_or_insert_with(|| "Few tools and a short request".into());
         for (name, mut config) in presets {
             let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-            if name == NO_PRESET || !name.chars().all(plain) {
+            if name.is_empty() || name == NO_PRESET || !name.chars().all(plain) {
                 return Err(cx.fail(format!(
                     "`{name}` cannot name a preset; use letters, digits, - and _, but not `{NO_PRESET}`"
                 )));

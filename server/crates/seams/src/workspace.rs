@@ -18,6 +18,15 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// What only the user may change. A workspace that is belay's own folder is so as a whole: a new
+    /// file in it could be config, which applies at the next step. `real` follows links.
+    pub fn protected(&self, real: impl Fn(&Path) -> PathBuf) -> Vec<PathBuf> {
+        let own = [&self.config_dir, &self.data_dir].map(|folder| real(folder));
+        let named = crate::PROTECTED.map(|name| self.root.join(name));
+        let own = own.into_iter().filter(|folder| *folder == self.root);
+        named.into_iter().chain(own).collect()
+    }
+
     /// What belay stores for this workspace, the log among it. It may not exist yet.
     pub fn state_dir(&self) -> PathBuf {
         let root = self.opened.as_ref().unwrap_or(&self.root);

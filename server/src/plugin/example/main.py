@@ -19,10 +19,7 @@ def initialize(params: dict[str, Any]) -> dict[str, Any]:
 
 def call_tool(params: dict[str, Any]) -> dict[str, Any]:
     """With more than one tool, choose by params["name"]."""
-    text = params["arguments"]["text"]
-    if not isinstance(text, str):
-        raise TypeError("`text` must be a string")
-    count = len(text.split())
+    count = len(params["arguments"]["text"].split())
     return {"text": f"{count} word" if count == 1 else f"{count} words"}
 
 

@@ -113,12 +113,11 @@ impl Tool for RemoteTool {
     }
 
     async fn plan(&self, cx: CallContext, arguments: &Value) -> Result<Plan, ToolError> {
-        let required = self.spec.parameters["required"].as_array();
-        let mut required = required.into_iter().flatten().filter_map(Value::as_str);
-        if let Some(name) = required.find(|name| arguments.get(name).is_none()) {
-            let message = format!("missing field `{name}`. Follow the tool's schema.");
-            return Err(ToolError::new(codes::INVALID_ARGUMENTS, message));
-        }
+        let arguments =
+            super::arguments::checked(&self.spec.parameters, arguments).map_err(|why| {
+                let message = format!("{why}. Follow the tool's schema.");
+                ToolError::new(codes::INVALID_ARGUMENTS, message)
+            })?;
         let (seat, effects) = (
             self.seat.clone(),
             has_effects(&self.seat.runner.release.manifest),
@@ -126,7 +125,7 @@ impl Tool for RemoteTool {
         let params = CallTool {
             session: cx.session.id().to_string(),
             name: self.spec.name.clone(),
-            arguments: arguments.clone(),
+            arguments,
         };
         let work = async move {
             let doubt = match effects {

@@ -80,7 +80,7 @@ pub async fn prepare(
         },
         confinement: Confinement {
             writable,
-            protected: PROTECTED.iter().map(|name| root.join(name)).collect(),
+            protected: workspace.protected(|it| it.canonicalize().unwrap_or(it.into())),
             secret,
             cell: Some(cell),
             ..Confinement::default()
@@ -89,24 +89,43 @@ pub async fn prepare(
     })
 }
 
+/// Which files the secret paths inside a plugin's grants name now. A program that started with other
+/// ones has an outdated sandbox.
+pub type Secrets = Vec<Option<(u64, u64)>>;
+
+pub fn secrets(grants: &Initialize, session: &Session) -> Secrets {
+    let granted = Vec::from_iter(grants.read.iter().chain(&grants.write));
+    let paths = session.view().get::<dyn SecretPaths>().ok();
+    let paths = paths.filter(|_| !granted.is_empty());
+    let mut secret = paths.map_or_else(Vec::new, |it| it.in_any_mode(session));
+    secret.retain(|path| granted.iter().any(|it| path.starts_with(it)));
+    crate::subprocess::guarded(Some(&Confinement {
+        secret,
+        ..Confinement::default()
+    }))
+}
+
 fn text(path: &Path) -> String {
     path.to_string_lossy().into()
 }
 
-/// What a declared path stands for, if it exists. The repository decides where its links lead, so
-/// one that leaves the workspace grants nothing.
+/// What a declared path stands for, if it exists. In the workspace, the repository or a command decides
+/// where a link leads, such as to `.git/hooks` or a secret file, so a path with one grants nothing.
 fn place(declared: &str, root: &Path, home: Option<&Path>, make: bool) -> Option<PathBuf> {
     let declared = Path::new(declared);
-    let (path, within) = match (declared.strip_prefix(WORKSPACE), declared.strip_prefix("~")) {
-        (Ok(rest), _) => (root.join(rest), root),
-        (_, Ok(rest)) => (home?.join(rest), Path::new("/")),
-        _ => (declared.into(), Path::new("/")),
+    let path = match (declared.strip_prefix(WORKSPACE), declared.strip_prefix("~")) {
+        (Ok(rest), _) => root.join(rest),
+        (_, Ok(rest)) => home?.canonicalize().ok()?.join(rest),
+        _ => declared.into(),
     };
-    let existing = path.ancestors().find_map(|it| it.canonicalize().ok())?;
-    if make && existing.starts_with(within) && !path.exists() {
+    let mut inside = path.ancestors().take_while(|it| it.starts_with(root));
+    if inside.any(|it| it.components().as_path().is_symlink()) {
+        return None;
+    }
+    if make && !path.exists() {
         std::fs::create_dir_all(&path).ok()?;
     }
-    path.canonicalize().ok().filter(|it| it.starts_with(within))
+    path.canonicalize().ok()
 }
 
 fn environment(

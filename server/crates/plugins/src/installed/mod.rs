@@ -4,6 +4,7 @@
 //! mounts each as a plugin of the session's scope, made of `policy` and `capabilities`. Behind those a
 //! `runner` starts the program in its `cell` at first use, and talks to it over a `link`.
 
+mod arguments;
 mod capabilities;
 mod cell;
 mod interpreter;

@@ -21,8 +21,14 @@ const WINDOW: Duration = Duration::from_secs(600);
 pub struct Runner {
     pub release: Arc<Release>,
     folder: PathBuf,
-    link: tokio::sync::Mutex<Option<Arc<Link>>>,
+    link: tokio::sync::Mutex<Option<Run>>,
     health: Arc<Mutex<Health>>,
+}
+
+struct Run {
+    link: Arc<Link>,
+    greeting: Initialize,
+    secrets: cell::Secrets,
 }
 
 #[derive(Default)]
@@ -57,19 +63,21 @@ impl Runner {
 
     async fn link(&self, session: &Session) -> Result<Arc<Link>, Failure> {
         let mut slot = self.link.lock().await;
-        if let Some(link) = slot.as_ref().filter(|it| it.is_open()) {
-            return Ok(link.clone());
+        // An outdated program ends once the requests that it has are answered.
+        slot.take_if(|it| !it.link.is_open() || it.secrets != cell::secrets(&it.greeting, session));
+        if let Some(run) = &*slot {
+            return Ok(run.link.clone());
         }
         if self.health.lock().given_up {
             return Err(Failure::Stopped(self.health.lock().why.clone()));
         }
-        let (link, greeting) = self.start(session).await.map_err(|(why, for_good)| {
+        let run = self.start(session).await.map_err(|(why, for_good)| {
             self.health.lock().fail(&why, for_good);
             Failure::Stopped(why)
         })?;
-        let why = match link.ask(&greeting, None).await {
+        let why = match run.link.ask(&run.greeting, None).await {
             Ok(answer) => match manifest::check_interface(answer.interface.into()) {
-                Ok(()) => return Ok(slot.insert(Arc::new(link)).clone()),
+                Ok(()) => return Ok(slot.insert(run).link.clone()),
                 Err(why) => {
                     self.health.lock().given_up = true;
                     why
@@ -78,11 +86,11 @@ impl Runner {
             Err(Failure::Refused(error)) => format!("it refused to start: {}", error.message),
             Err(stopped) => return Err(stopped),
         };
-        Err(link.stop(why).await)
+        Err(run.link.stop(why).await)
     }
 
     /// An error also says whether another try would be in vain.
-    async fn start(&self, session: &Session) -> Result<(Link, Initialize), (String, bool)> {
+    async fn start(&self, session: &Session) -> Result<Run, (String, bool)> {
         let (release, folder) = (self.release.clone(), self.folder.clone());
         let unstarted = |why: &dyn std::fmt::Display| (format!("it cannot start: {why}"), false);
         let checking = tokio::task::spawn_blocking(move || {
@@ -95,6 +103,7 @@ impl Runner {
         let manifest = &self.release.manifest;
         let launch = cell::prepare(manifest, &self.folder, session).await;
         let launch = launch.map_err(|why| (why, false))?;
+        let secrets = cell::secrets(&launch.greeting, session);
         let (view, isolation) = (
             local_view(&session.view()),
             Isolation::Confined(launch.confinement),
@@ -105,7 +114,11 @@ impl Runner {
         let health = self.health.clone();
         let failed = move |why: &str| health.lock().fail(why, false);
         let link = Link::new(process, lock, manifest.quotas, failed);
-        Ok((link, launch.greeting))
+        Ok(Run {
+            link: Arc::new(link),
+            greeting: launch.greeting,
+            secrets,
+        })
     }
 }
 

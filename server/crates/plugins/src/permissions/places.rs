@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use belay_seams::{Confinement, Host, PROTECTED, Workspace, forbids, is_protected_name};
+use belay_seams::{Confinement, Host, Workspace, forbids, is_protected_name};
 
 use super::Config;
 
@@ -110,7 +110,7 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
             real,
             config.writable.iter().map(configured).chain([root.clone()]),
         ),
-        protected: all_real(real, PROTECTED.iter().map(|name| root.join(name))),
+        protected: all_real(real, workspace.protected(&real).into_iter()),
         secret: all_real(
             real,
             stores

@@ -16,13 +16,14 @@ use super::{Config, command, places};
 const PROCESSES: &str = "/proc";
 
 pub struct Policy {
-    config: Config,
+    config: Arc<Config>,
     workspace: Arc<Workspace>,
 }
 
-/// The places of one turn. Resolving them anew for each call would cost more than most calls do.
+/// The places of one turn under one config. Resolving them anew for each call would cost more than
+/// most calls do.
 #[derive(Default)]
-struct TurnPlaces(Mutex<Option<(Occasion, Arc<places::Places>)>>);
+struct TurnPlaces(Mutex<Option<(Occasion, Arc<Config>, Arc<places::Places>)>>);
 
 /// The turn, and the workspace and home folder, which change with the machine.
 type Occasion = (u64, [Option<PathBuf>; 2], Option<PathBuf>);
@@ -32,6 +33,7 @@ struct Question(String, Vec<Rule>);
 
 impl Policy {
     pub fn new(config: Config, workspace: Arc<Workspace>) -> Self {
+        let config = Arc::new(config);
         Self { config, workspace }
     }
 
@@ -61,7 +63,7 @@ impl Policy {
             host.as_ref().and_then(|it| it.home()),
         );
         let mut cached = cached.0.lock();
-        cached.take_if(|(then, _)| *then != now);
+        cached.take_if(|(then, config, _)| *then != now || !Arc::ptr_eq(config, &self.config));
         let resolve = || {
             Arc::new(places::resolve(
                 &self.config,
@@ -69,7 +71,10 @@ impl Policy {
                 host.as_deref(),
             ))
         };
-        cached.get_or_insert_with(|| (now, resolve())).1.clone()
+        cached
+            .get_or_insert_with(|| (now, self.config.clone(), resolve()))
+            .2
+            .clone()
     }
 
     /// Rules that cannot be read allow nothing.

@@ -1,6 +1,7 @@
 //! A confinement as it falls on today's disk: links resolved, and nothing that is beside the point.
 
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use belay_seams::{Cell, Confinement, Restriction};
@@ -57,6 +58,16 @@ impl Layout {
             temp: std::env::temp_dir().canonicalize()?.join(name),
             cell,
         })
+    }
+
+    /// Makes one of belay's own folders if a command could. Only what exists can be guarded, and a
+    /// config file that a command wrote there would apply at the next step.
+    pub fn occupy(&self, folder: &Path) -> io::Result<()> {
+        let (folder, mut builder) = (resolve(folder), std::fs::DirBuilder::new());
+        match is_below(&folder, &self.writable) {
+            true => builder.recursive(true).mode(0o700).create(folder),
+            false => Ok(()),
+        }
     }
 
     /// What is the same for every back end.

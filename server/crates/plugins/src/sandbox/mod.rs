@@ -130,7 +130,10 @@ impl Sandbox for Platform {
                     let nested = nested::repositories(root, &confinement.secret);
                     confinement.protected.extend(nested);
                 }
-                backend.enclose(Layout::of(&confinement, root)?, binary)
+                let layout = Layout::of(&confinement, root)?;
+                layout.occupy(&self.workspace.config_dir)?;
+                layout.occupy(&self.workspace.data_dir)?;
+                backend.enclose(layout, binary)
             }
             (status, None) => Err(io::Error::other(format!(
                 "there is no sandbox ({})",

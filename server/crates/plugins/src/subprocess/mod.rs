@@ -157,7 +157,7 @@ pub(crate) fn hidden(view: &View) -> Vec<String> {
 
 /// Which files the guarded paths name now. A sandbox guards files and not names, so it is out of date
 /// once one of them is created, replaced or removed from outside.
-fn guarded(confinement: Option<&Confinement>) -> Vec<Option<(u64, u64)>> {
+pub(crate) fn guarded(confinement: Option<&Confinement>) -> Vec<Option<(u64, u64)>> {
     let paths = confinement
         .iter()
         .flat_map(|it| it.protected.iter().chain(&it.secret));
