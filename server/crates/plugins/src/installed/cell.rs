@@ -95,7 +95,7 @@ pub type Secrets = Vec<Option<(u64, u64)>>;
 
 pub fn secrets(grants: &Initialize, session: &Session) -> Secrets {
     let granted = Vec::from_iter(grants.read.iter().chain(&grants.write));
-    let paths = session.view().get::<dyn SecretPaths>().ok();
+    let paths = local_view(&session.view()).get::<dyn SecretPaths>().ok();
     let paths = paths.filter(|_| !granted.is_empty());
     let mut secret = paths.map_or_else(Vec::new, |it| it.in_any_mode(session));
     secret.retain(|path| granted.iter().any(|it| path.starts_with(it)));

@@ -110,7 +110,7 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
             real,
             config.writable.iter().map(configured).chain([root.clone()]),
         ),
-        protected: all_real(real, workspace.protected(&real).into_iter()),
+        protected: all_real(real, workspace.protected(real).into_iter()),
         secret: all_real(
             real,
             stores

@@ -23,7 +23,9 @@ pub struct Policy {
 /// The places of one turn under one config. Resolving them anew for each call would cost more than
 /// most calls do.
 #[derive(Default)]
-struct TurnPlaces(Mutex<Option<(Occasion, Arc<Config>, Arc<places::Places>)>>);
+struct TurnPlaces(Mutex<Option<Resolved>>);
+
+type Resolved = (Occasion, Arc<Config>, Arc<places::Places>);
 
 /// The turn, and the workspace and home folder, which change with the machine.
 type Occasion = (u64, [Option<PathBuf>; 2], Option<PathBuf>);
