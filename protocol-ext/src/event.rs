@@ -140,6 +140,7 @@ macro_rules! bodies {
 bodies! {
     "session/start" => SessionStart,
     "session/fork" => SessionFork,
+    "session/parent" => SessionParent,
     "session/set" => SessionSet,
     "inbox/add" => InboxAdd,
     "inbox/edit" => InboxEdit,
@@ -161,6 +162,9 @@ bodies! {
     "tool/output" => ToolOutput,
     "fs/write" => FsWrite,
     "tool/result" => ToolResult,
+    "subagent/start" => SubagentStart,
+    "subagent/usage" => SubagentUsage,
+    "subagent/end" => SubagentEnd,
     "review/keep" => ReviewKeep,
     "review/revert" => ReviewRevert,
     "hook/decision" => HookDecision,

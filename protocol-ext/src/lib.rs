@@ -17,6 +17,7 @@ mod model;
 pub mod plugin;
 mod review;
 mod side;
+mod subagent;
 mod tool;
 mod usage;
 
@@ -26,6 +27,7 @@ pub use methods::*;
 pub use model::*;
 pub use review::*;
 pub use side::*;
+pub use subagent::*;
 pub use tool::*;
 pub use usage::*;
 

@@ -53,6 +53,7 @@ mod skills;
 mod snapshots;
 mod storage;
 mod store;
+mod subagents;
 mod subprocess;
 mod support;
 mod swaps;

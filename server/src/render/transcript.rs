@@ -23,6 +23,8 @@ pub struct Transcript {
     calls: BTreeMap<Seq, ToolCall>,
     /// The script whose calls are being listed under it.
     script: Option<Seq>,
+    /// The numbers of the subagents at work, by the `seq` of their call.
+    subagents: BTreeMap<Seq, u64>,
     /// Shown only if a retry follows; otherwise the turn's end says the same.
     failure: Option<String>,
     /// The diff that a question has just shown. The result shows its own only if it differs.
@@ -96,6 +98,15 @@ impl Transcript {
                 self.end_answer(screen);
             }
             Body::ToolResult(result) => self.result(event, result, screen),
+            Body::SubagentStart(start) => self.subagents.extend(event.parent.zip(Some(start.id))),
+            Body::SubagentEnd(end) => self.subagents.retain(|_, id| *id != end.id),
+            Body::ToolOutput(output) => {
+                if let Some(id) = event.parent.and_then(|call| self.subagents.get(&call)) {
+                    for line in output.text.lines() {
+                        screen.line(&[(style::DIM, &format!("  subagent {id}: {line}"))]);
+                    }
+                }
+            }
             Body::SurfaceReplace(span) => note(screen, belay_session::display::replaced(span)),
             // What a workflow gives is the answer of its turn.
             Body::Notice(notice) if notice.plugin == workflows::ID && event.parent.is_some() => {

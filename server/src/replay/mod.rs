@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use belay_plugins::export::Export;
 use belay_plugins::replay::{Replayed, WhatIf};
+use belay_plugins::text::counted;
 use belay_seams::{Model, Store};
 use serde_json::json;
 
@@ -144,10 +145,14 @@ impl Report {
             }
             Ok(Replayed {
                 steps,
+                subagents,
                 divergence: None,
                 ..
             }) => {
-                let text = format!("{name}: {steps} step{}", if steps == 1 { "" } else { "s" });
+                let mut text = format!("{name}: {}", counted(steps as usize, "step", "steps"));
+                if subagents > 0 {
+                    text += &format!(", {}", counted(subagents, "subagent", "subagents"));
+                }
                 self.screen
                     .line(&[(style::GOOD, "ok        "), (style::PLAIN, &text)]);
             }
@@ -156,7 +161,13 @@ impl Report {
                 changed,
                 ..
             }) => {
-                let text = format!("{name}: at event {}, in step {}", it.seq, it.step.max(1));
+                let whose = it.subagent.as_ref().map(|id| format!(" of subagent {id}"));
+                let whose = whose.unwrap_or_default();
+                let text = format!(
+                    "{name}: at event {}{whose}, in step {}",
+                    it.seq,
+                    it.step.max(1)
+                );
                 self.screen
                     .line(&[(style::BAD, "DIVERGED  "), (style::PLAIN, &text)]);
                 self.screen.diff(&it.diff, DIFF_LINES);

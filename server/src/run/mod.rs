@@ -70,10 +70,14 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
     status
 }
 
-/// Says which jobs are about to end with the session: those that `/jobs` offers to kill.
+/// Says which jobs and subagents are about to end with the session: those that their commands offer to end.
 fn name_jobs(session: &Session) {
-    let jobs = session.view().named::<dyn SlashCommand>("jobs");
-    for job in jobs.iter().flat_map(|jobs| jobs.choices(session)) {
+    let commands = ["jobs", "subagents"].map(|it| session.view().named::<dyn SlashCommand>(it));
+    for job in commands
+        .iter()
+        .flatten()
+        .flat_map(|jobs| jobs.choices(session))
+    {
         writeln!(io::stderr(), "Ending {} with this run.", job.detail).ok();
     }
 }

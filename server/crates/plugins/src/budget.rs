@@ -1,11 +1,12 @@
 //! Ends a turn that has used up its steps, tokens or money. It looks between steps, so every call
-//! has its result and the next turn can go on from there.
+//! has its result and the next turn can go on from there. Tokens and money count those of
+//! subagents, which stop too once the turn that they work for has none left.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
-use belay_protocol::{Body, Event, Total, UserMessage};
+use belay_protocol::{Body, Event, PluginRecord, Total, UserMessage};
 use belay_seams::*;
 use belay_session::dollars_text;
 use schemars::JsonSchema;
@@ -49,6 +50,8 @@ struct Steps {
     taken: u64,
     /// The server has not said how many tokens the last one took.
     uncounted: bool,
+    /// Why the turn that this subagent works for can pay for no more.
+    spent: Option<Reason>,
 }
 
 impl Fold for Steps {
@@ -59,6 +62,9 @@ impl Fold for Steps {
                 self.taken += 1;
                 self.uncounted = end.usage.is_none_or(|usage| usage.input_tokens == 0);
             }
+            Body::PluginRecord(it) if it.plugin == Budget::ID => {
+                self.spent = it.value.as_str().map(String::from);
+            }
             _ => {}
         }
     }
@@ -68,12 +74,20 @@ impl Fold for Steps {
 impl PreStep for Config {
     async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
         let session = &step.session;
-        let (steps, uncounted) = match session.fold(|it: &Steps| (it.taken, it.uncounted)) {
+        // It goes through the log, as a replay of this session has no parent to ask.
+        if let Some(top) = session.ancestors().last()
+            && let Some(why) = self.used_up(0, &top.state(|state| state.totals.turn))
+        {
+            let (plugin, value) = (Budget::ID.into(), why.into());
+            session.stage(PluginRecord { plugin, value });
+        }
+        let read = |it: &Steps| (it.taken, it.uncounted, it.spent.clone());
+        let (steps, uncounted, spent) = match session.fold(read) {
             Ok(counts) => counts,
             Err(error) => return Input::Stop(error.to_string()),
         };
         let turn = session.state(|state| state.totals.turn);
-        let why = self.used_up(steps, &turn);
+        let why = spent.or_else(|| self.used_up(steps, &turn));
         match why.or_else(|| self.blind(step, uncounted, &turn)) {
             Some(why) => Input::Stop(format!(
                 "{why}; to go on, send a message or run: belay run --resume {}",

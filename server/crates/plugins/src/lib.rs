@@ -62,6 +62,7 @@ mod shell_changes;
 mod shown;
 mod skills;
 mod sqlite;
+mod subagents;
 mod symbols;
 mod thread_time;
 mod titles;
@@ -143,6 +144,7 @@ pub fn bundle(workspace: Workspace) -> Vec<Spec> {
         subprocess::Subprocesses.into(),
         bash::Bash.into(),
         jobs::JobsPlugin.into(),
+        subagents::Subagents.into(),
         local_fs::LocalFs.into(),
         remote::Remote.into(),
         changes::LoggedChanges.into(),

@@ -95,6 +95,13 @@ impl Store for MemoryStore {
 
     fn delete(&self, id: &SessionId) -> StoreResult<()> {
         let _lock = self.lock(id)?;
+        let logs = self.logs.lock().clone();
+        for child in logs
+            .iter()
+            .filter(|it| it.parent().is_some_and(|it| it.0 == *id))
+        {
+            self.delete(&child.id)?;
+        }
         self.logs.lock().retain(|log| log.id != *id);
         self.index.lock().unreviewed.retain(|_, records| {
             records.retain(|record| record.session != *id);
@@ -119,10 +126,15 @@ impl Store for MemoryStore {
     }
 
     fn resolve(&self, name: &str) -> StoreResult<SessionId> {
-        let mut ids = self.list()?.into_iter().map(|info| info.id);
         let found = match name {
-            "last" => ids.next(),
+            "last" => self.list()?.into_iter().map(|info| info.id).next(),
             _ => {
+                let ids = self
+                    .logs
+                    .lock()
+                    .clone()
+                    .into_iter()
+                    .map(|log| log.id.clone());
                 let mut named = ids.filter(|id| id.0.starts_with(name));
                 let first = named.next();
                 if named.next().is_some() {
@@ -134,12 +146,17 @@ impl Store for MemoryStore {
         found.ok_or_else(|| StoreError::UnknownSession(name.into()))
     }
 
+    fn parent(&self, id: &SessionId) -> StoreResult<Option<(SessionId, Seq)>> {
+        Ok(self.log(id)?.parent())
+    }
+
     fn list(&self) -> StoreResult<Vec<SessionInfo>> {
         let mut sessions: Vec<_> = self
             .logs
             .lock()
             .iter()
             .rev()
+            .filter(|log| log.parent().is_none())
             .map(|log| log.info())
             .collect();
         sessions.sort_by_key(|info| std::cmp::Reverse(info.updated));
@@ -196,6 +213,15 @@ impl Store for MemoryStore {
 }
 
 impl Log {
+    fn parent(&self) -> Option<(SessionId, Seq)> {
+        let events = self.events.lock();
+        events.iter().rev().find_map(|event| match &event.body {
+            Body::SessionParent(it) => Some(Some((it.session.clone(), it.call))),
+            Body::SessionFork(_) => Some(None),
+            _ => None,
+        })?
+    }
+
     fn info(&self) -> SessionInfo {
         let events = self.events.lock();
         let mut state = belay_session::State::default();

@@ -3,6 +3,7 @@
 //! The state is a setting of the session, apart from the permission mode, which therefore holds
 //! again afterwards. Only `/plan off` and the user's decision on `submit_plan` end it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result, View};
@@ -17,6 +18,7 @@ const MAX_PLAN: usize = 32 << 10;
 
 const ON: &str = "on. Investigate, then call submit_plan with what you would change and how you \
     would check it. Nothing can be changed until the user accepts.";
+const INHERITED: &str = "on, so nothing can be changed. Investigate, and report what you find.";
 const OFF: &str = "off";
 const DENIED: &str = "Plan mode is on, so nothing can be changed until the user accepts a plan. \
     Call submit_plan.";
@@ -42,10 +44,12 @@ impl Plugin for PlanMode {
         cx.add::<dyn ToolGate>(Planning::NAME, Arc::new(planning));
         cx.on::<dyn ReadOnly>(Order::NORMAL, Arc::new(planning));
         cx.on::<dyn Guard>(Order::EARLY, Arc::new(planning));
+        cx.on::<dyn Inherit>(Order::NORMAL, Arc::new(planning));
         if config.first {
             cx.on::<dyn PreStep>(Order::NORMAL, Arc::new(planning));
         }
         let fact = move |session: &Session| match (planning.holds(session), logged(session)) {
+            (true, _) if is_subagent(session) => INHERITED.into(),
             (true, _) => ON.into(),
             (false, Some(_)) => OFF.into(),
             (false, None) => String::new(),
@@ -63,6 +67,22 @@ fn logged(session: &Session) -> Option<bool> {
     session.state(|state| state.settings.get(KEY).map(|value| value != OFF))
 }
 
+/// Only its parent can end its plan mode.
+fn is_subagent(session: &Session) -> bool {
+    session.state(|state| state.parent.is_some())
+}
+
+impl Inherit for Planning {
+    fn settings(
+        &self,
+        parent: &Session,
+        _: &BTreeMap<String, String>,
+    ) -> Vec<(&'static str, String)> {
+        let state = |on| (KEY, if on { "on" } else { OFF }.into());
+        Vec::from_iter(logged(parent).or(self.0.first.then_some(true)).map(state))
+    }
+}
+
 fn switch(session: &Session, on: bool) -> StoreResult<()> {
     let (key, value) = (KEY.into(), if on { "on" } else { OFF }.into());
     session.append(SessionSet { key, value }).map(drop)
@@ -78,7 +98,7 @@ impl ReadOnly for Planning {
 #[async_trait]
 impl ToolGate for Planning {
     async fn is_open(&self, step: &StepContext) -> bool {
-        self.holds(&step.session)
+        self.holds(&step.session) && !is_subagent(&step.session)
     }
 }
 
@@ -110,6 +130,7 @@ impl Guard for Planning {
         access.iter().find_map(|access| match access {
             Access::Read(_) | Access::Host(_) => None,
             Access::Command { escalate: None, .. } => (!confines()).then(|| NO_SANDBOX.into()),
+            _ if is_subagent(&cx.session) => Some(format!("Plan mode is {INHERITED}")),
             _ => Some(DENIED.into()),
         })
     }
@@ -158,6 +179,9 @@ impl TypedTool for Planning {
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
         if !self.holds(&cx.session) {
             return Err(ToolError::failed("Plan mode is off, so no plan is needed."));
+        }
+        if is_subagent(&cx.session) {
+            return Err(ToolError::failed("Put your plan in your report instead."));
         }
         if !(1..=MAX_PLAN).contains(&args.plan.trim().len()) {
             let message = format!("Give a plan of at most {} KB.", MAX_PLAN >> 10);

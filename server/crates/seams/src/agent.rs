@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use belay_protocol::*;
 use belay_session::{Draft, State};
 
-use crate::{CancellationToken, Session, StepContext, StoreError};
+use crate::{CancellationToken, Session, StepContext, StoreError, Verdict};
 
-seam!(dyn Agents => "agents", dyn Loop => "loop", dyn Chore => "chore");
+seam!(dyn Agents => "agents", dyn Loop => "loop", dyn Chore => "chore", dyn Lifecycle => "lifecycle");
 
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
@@ -30,12 +30,34 @@ pub type AgentResult<T> = Result<T, AgentError>;
 #[async_trait]
 pub trait Agents: Send + Sync {
     async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>>;
+    /// Closing the parent does not close it; whoever made it does.
+    async fn create_child(&self, child: NewChild) -> AgentResult<Arc<dyn Agent>>;
     /// Locks and repairs a session, or returns it if it is open here already. It starts no turn.
     async fn open(&self, id: &SessionId) -> AgentResult<Arc<dyn Agent>>;
     /// Cancels the session's turn, waits for it to end, and lets go of its lock.
     async fn close(&self, id: &SessionId);
     /// Cancels every turn, waits for each to end, and closes the sessions.
     async fn shutdown(&self);
+}
+
+/// A subagent's session, to be made.
+pub struct NewChild {
+    pub parent: Arc<Session>,
+    pub link: SessionParent,
+    /// Its own scope goes inside this one, which is the parent's or lies in it.
+    pub outer: belay_kernel::Scope,
+    pub preset: Option<String>,
+    /// The last of the parent's events that it shares, if any.
+    pub fork_at: Option<Seq>,
+}
+
+/// Hears of a session's coming and going. A replay does not run these.
+#[async_trait]
+pub trait Lifecycle: Send + Sync {
+    /// Runs ahead of the repair, and may know what became of open calls, by their `tool/call`.
+    async fn reopened(&self, session: &Arc<Session>) -> Vec<(Seq, Verdict)>;
+    /// Runs once the last turn has ended, while the log can still be written.
+    async fn closing(&self, session: &Arc<Session>);
 }
 
 #[async_trait]

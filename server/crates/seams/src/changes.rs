@@ -42,6 +42,39 @@ pub struct Applied {
     pub note: Option<String>,
 }
 
+impl Applied {
+    /// Gives the file these permission bits, and logs that so that it can be taken back.
+    pub async fn set_mode(&self, by: Author<'_>, mode: u32) -> Result<(), ToolError> {
+        let Change {
+            path,
+            after: Some(file),
+            ..
+        } = &self.change
+        else {
+            return Ok(());
+        };
+        let fs = by.view.get::<dyn FileSystem>().map_err(ToolError::failed)?;
+        let found = fs.mode(path).await?;
+        if found == mode {
+            return Ok(());
+        }
+        fs.set_mode(path, mode).await?;
+        let store = by.view.get::<dyn Store>().map_err(ToolError::failed)?;
+        let content = Some(store.put_blob(file)?);
+        let write = FsWrite {
+            path: path.to_string_lossy().into(),
+            before: content.clone(),
+            after: content,
+            mode_before: Some(found),
+            mode_after: Some(mode),
+            doubtful: false,
+        };
+        let (body, parent) = (write.into(), by.parent);
+        by.session.append(crate::Draft { body, parent })?;
+        Ok(())
+    }
+}
+
 /// Whose change it is.
 #[derive(Clone, Copy)]
 pub struct Author<'a> {

@@ -69,6 +69,7 @@ pub struct Session {
     loaded: Seq,
     log: Mutex<Log>,
     tape: OnceLock<Arc<dyn Tape>>,
+    parent: OnceLock<Arc<Session>>,
     locals: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -175,6 +176,7 @@ impl Session {
             loaded: log.state.last_seq,
             log: Mutex::new(log),
             tape: OnceLock::new(),
+            parent: OnceLock::new(),
             locals: Mutex::default(),
         })
     }
@@ -191,6 +193,20 @@ impl Session {
     /// Holds the session to a recording from here on.
     pub fn play(&self, tape: Arc<dyn Tape>) {
         self.tape.get_or_init(|| tape);
+    }
+
+    pub fn work_for(&self, parent: Arc<Session>) {
+        self.parent.get_or_init(|| parent);
+    }
+
+    /// The session whose call this one is working on. A subagent that was opened again has none.
+    pub fn parent(&self) -> Option<&Arc<Session>> {
+        self.parent.get()
+    }
+
+    /// Its [`parent`](Self::parent), that one's, and so on.
+    pub fn ancestors(&self) -> impl Iterator<Item = &Arc<Session>> {
+        std::iter::successors(self.parent(), |it| it.parent())
     }
 
     pub fn scope(&self) -> &Scope {

@@ -30,7 +30,8 @@ pub trait Store: Send + Sync {
     fn create(&self) -> StoreResult<(SessionId, Arc<dyn Writer>)>;
     /// A new session that shares the events of `from` through `at`, and goes on with `first`.
     fn fork(&self, from: &SessionId, at: Seq, first: Vec<Body>) -> StoreResult<SessionId>;
-    /// Frees all that only this session needs. Its forks stay whole. An open one is refused.
+    /// Frees all that only this session needs. Its subagents go too, and its forks stay whole.
+    /// An open one is refused.
     fn delete(&self, id: &SessionId) -> StoreResult<()>;
     /// Compresses a little of the sessions that have long been idle. False if none is left.
     fn archive_some(&self) -> StoreResult<bool> {
@@ -41,7 +42,9 @@ pub trait Store: Send + Sync {
     fn lock(&self, id: &SessionId) -> StoreResult<Arc<dyn Writer>>;
     /// The session that an id, a unique prefix of one, or `last` names.
     fn resolve(&self, name: &str) -> StoreResult<SessionId>;
-    /// The most recently used comes first.
+    /// The session and the call that started a subagent.
+    fn parent(&self, id: &SessionId) -> StoreResult<Option<(SessionId, Seq)>>;
+    /// The most recently used comes first. Subagents are left out, as they are from `last`.
     fn list(&self) -> StoreResult<Vec<SessionInfo>>;
     /// Hands over the events after `after`, in order, until `each` returns false.
     fn scan(

@@ -1,14 +1,15 @@
 //! Subagents: who does the task that a `subagent` call hands over.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use belay_protocol::{ApprovalAsked, ApprovalDecided};
 use tokio::sync::mpsc;
 
-use crate::{Access, CallContext, ToolError};
+use crate::{Access, CallContext, Session, ToolError};
 
-seam!(dyn SubagentProvider => "subagent-provider");
+seam!(dyn SubagentProvider => "subagent-provider", dyn Inherit => "inherit");
 
 /// An agent other than belay's own. Registered under the name that the model gives as `agent`.
 #[async_trait]
@@ -30,7 +31,7 @@ pub struct Delegation {
     /// The parent's call, with the task's own `cancel`. In the background the task outlives it.
     pub cx: CallContext,
     pub prompt: String,
-    /// Further messages for the agent. One that is left unread is reported as such.
+    /// Further messages for the agent. Close it once no more can be passed on.
     pub steers: mpsc::UnboundedReceiver<String>,
     pub user: Arc<dyn Relay>,
 }
@@ -42,4 +43,15 @@ pub trait Relay: Send + Sync {
     fn progress(&self, line: &str);
     /// Waits for the user's decision, and says who asks. On cancel it is `withdrawn`.
     async fn ask(&self, asked: ApprovalAsked) -> Result<ApprovalDecided, ToolError>;
+}
+
+/// What a plugin's settings must be in a subagent. Asked before each of its steps and calls, and what
+/// differs is logged there as `session/set`, so the child's log alone explains what it was allowed.
+pub trait Inherit: Send + Sync {
+    /// `preset` is what the child's own preset sets. An empty value stands for none.
+    fn settings(
+        &self,
+        parent: &Session,
+        preset: &BTreeMap<String, String>,
+    ) -> Vec<(&'static str, String)>;
 }

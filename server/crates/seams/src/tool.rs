@@ -214,6 +214,10 @@ pub trait Tool: Send + Sync {
     }
     fn title(&self, arguments: &Value) -> String;
     fn shared(&self, arguments: &Value) -> bool;
+    /// False if it caps its own calls, which then take no place in the scheduler's pool.
+    fn pooled(&self) -> bool {
+        true
+    }
     async fn plan(&self, cx: CallContext, arguments: &Value) -> Result<Plan, ToolError>;
     async fn recover(&self, view: &View, call: &OpenCall) -> Option<Verdict>;
 }
@@ -222,6 +226,8 @@ pub trait Tool: Send + Sync {
 pub trait TypedTool: Send + Sync + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
+    /// See [`Tool::pooled`].
+    const POOLED: bool = true;
     /// The doc comments of its fields go to the model.
     type Args: DeserializeOwned + JsonSchema + Send;
     /// [`returns`] for the type of its result.
@@ -283,6 +289,10 @@ impl<T: TypedTool> Tool for Erased<T> {
 
     fn shared(&self, arguments: &Value) -> bool {
         parse_arguments(arguments).is_ok_and(|args| T::shared(&args))
+    }
+
+    fn pooled(&self) -> bool {
+        T::POOLED
     }
 
     async fn plan(&self, cx: CallContext, arguments: &Value) -> Result<Plan, ToolError> {

@@ -23,7 +23,9 @@ pub use state::{NO_PRESET, OpenCall, Queued, State};
 pub use surface::{Entry, Message, Surface, user_text};
 pub use title::{TITLE_KEY, Title};
 pub use tokens::{Scale, header_size};
-pub use usage::{add_usage, dollars_text, tokens_text, total_text, totals_text};
+pub use usage::{
+    add_total, add_usage, dollars_text, spent_since, tokens_text, total_text, totals_text,
+};
 
 #[cfg(test)]
 mod tests;

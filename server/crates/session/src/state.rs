@@ -6,7 +6,7 @@ use std::sync::Arc;
 use belay_protocol::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ledger, Scale, Surface, Title, add_usage};
+use crate::{Ledger, Scale, Surface, Title, add_total, add_usage};
 
 /// What the user calls a session without a preset.
 pub const NO_PRESET: &str = "default";
@@ -54,6 +54,8 @@ impl OpenCall {
 pub struct State {
     pub last_seq: Seq,
     pub preset: Option<String>,
+    /// Set in a subagent.
+    pub parent: Option<SessionParent>,
     /// The latest `session/fork`, or 0.
     pub forked: Seq,
     /// What `session/set` has overridden.
@@ -101,6 +103,7 @@ impl State {
                 self.inbox
                     .retain(|it| it.kind == InboxKind::Inject && it.message.source.is_some());
             }
+            Body::SessionParent(parent) => self.parent = Some(parent.clone()),
             Body::SessionSet(set) => _ = self.settings.insert(set.key.clone(), set.value.clone()),
             Body::InboxAdd(InboxAdd { kind, message }) => {
                 self.inbox.push(Queued {
@@ -239,6 +242,11 @@ impl State {
                 end.usage
             }
             Body::SideAnswer(side) if side.usage.is_some() => side.usage,
+            // One that outlives its turn still counts against that turn's budget.
+            Body::SubagentUsage(SubagentUsage { total }) => {
+                self.totals.turn = add_total(self.totals.turn, *total);
+                return self.totals.session = add_total(self.totals.session, *total);
+            }
             _ => return,
         };
         self.totals.session = add_usage(self.totals.session, usage);

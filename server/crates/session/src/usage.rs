@@ -4,19 +4,43 @@
 use belay_protocol::{Total, Totals, Usage};
 
 /// `total` with one more answered request, whose server may not have reported its usage.
-pub fn add_usage(mut total: Total, usage: Option<Usage>) -> Total {
+pub fn add_usage(total: Total, usage: Option<Usage>) -> Total {
     let usage = usage.unwrap_or_default();
-    total.requests += 1;
-    total.input_tokens = total.input_tokens.saturating_add(usage.input_tokens);
-    total.output_tokens = total.output_tokens.saturating_add(usage.output_tokens);
-    let cached = usage.cached_tokens.min(usage.input_tokens);
-    total.cached_tokens = total.cached_tokens.saturating_add(cached);
-    total.cache_hit_rate = total.cached_tokens as f64 / total.input_tokens.max(1) as f64;
-    match usage.cost {
-        Some(cost) => total.cost = Some(total.cost.unwrap_or(0.0) + cost),
-        None => total.unpriced += 1,
+    let one = Total {
+        requests: 1,
+        input_tokens: usage.input_tokens,
+        cached_tokens: usage.cached_tokens.min(usage.input_tokens),
+        output_tokens: usage.output_tokens,
+        cache_hit_rate: 0.0,
+        cost: usage.cost,
+        unpriced: usage.cost.is_none().into(),
+    };
+    add_total(total, one)
+}
+
+pub fn add_total(total: Total, more: Total) -> Total {
+    let cost = more.cost.map(|it| total.cost.unwrap_or(0.0) + it);
+    combine(total, more, u64::saturating_add, cost.or(total.cost))
+}
+
+/// What has been added to `earlier` to make `now`.
+pub fn spent_since(earlier: Total, now: Total) -> Total {
+    let cost = now.cost.map(|it| it - earlier.cost.unwrap_or(0.0));
+    combine(now, earlier, u64::saturating_sub, cost)
+}
+
+fn combine(a: Total, b: Total, by: fn(u64, u64) -> u64, cost: Option<f64>) -> Total {
+    let input_tokens = by(a.input_tokens, b.input_tokens);
+    let cached_tokens = by(a.cached_tokens, b.cached_tokens);
+    Total {
+        requests: by(a.requests, b.requests),
+        input_tokens,
+        cached_tokens,
+        output_tokens: by(a.output_tokens, b.output_tokens),
+        cache_hit_rate: cached_tokens as f64 / input_tokens.max(1) as f64,
+        cost,
+        unpriced: by(a.unpriced, b.unpriced),
     }
-    total
 }
 
 /// Such as `12.3k in (85% cached), 410 out, $0.0042`; nothing while no token is counted.

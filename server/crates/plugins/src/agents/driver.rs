@@ -39,6 +39,9 @@ impl Driver {
         self.control.lock().closed = true;
         self.cancel();
         self.idle().await;
+        for hook in self.session.view().all::<dyn Lifecycle>() {
+            caught(hook.value.closing(&self.session)).await.ok();
+        }
         self.session.close();
         self.session.scope().clear().await;
     }
@@ -148,7 +151,16 @@ impl Agent for Driver {
 /// Closes whatever is open. The turn gets `end`, or without one counts as interrupted.
 pub async fn recover(session: &Arc<Session>, end: Option<TurnEnd>) -> StoreResult<()> {
     let view = session.view();
-    let mut verdicts = HashMap::new();
+    let (mut verdicts, mut known) = (HashMap::new(), HashMap::new());
+    for hook in view.all::<dyn Lifecycle>() {
+        if end.is_none() {
+            known.extend(
+                caught(hook.value.reopened(session))
+                    .await
+                    .unwrap_or_default(),
+            );
+        }
+    }
     for open in session
         .state(|state| state.calls.clone())
         .iter()
@@ -160,6 +172,7 @@ pub async fn recover(session: &Arc<Session>, end: Option<TurnEnd>) -> StoreResul
             verdicts.insert(open.call.id.clone(), verdict);
         }
         let Some(seq) = open.seq else { continue };
+        verdicts.extend(known.remove(&seq).map(|it| (open.call.id.clone(), it)));
         let cx = CallContext {
             session: session.clone(),
             view: view.clone(),

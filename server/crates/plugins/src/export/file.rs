@@ -1,16 +1,15 @@
 //! The export file: JSON lines, each with a checksum of itself and all before it, so that a
 //! refusal can name the line. The sums find accidents, and say nothing of who wrote the file.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use belay_protocol::{Body, Event, Seq};
+use belay_protocol::{Body, Event, Seq, SessionId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Export;
+use super::{Export, Subagent};
 
 const FORMAT: u64 = 1;
 pub const MAX_BYTES: u64 = 256 << 20;
@@ -26,6 +25,11 @@ enum Line<E> {
         workspace: PathBuf,
     },
     Event(E),
+    /// The events that follow are this subagent's.
+    Subagent {
+        id: SessionId,
+        parent: Option<usize>,
+    },
     /// A blob that is UTF-8, left readable so that people can see what they pass on.
     Text(String),
     Base64(String),
@@ -64,10 +68,16 @@ impl Export {
             Err(_) => Line::Base64(BASE64_STANDARD.encode(blob)),
         });
         let events = self.events.iter().map(Line::Event);
+        let subagents = self.subagents.iter().flat_map(|it| {
+            let (id, parent) = (it.id.clone(), it.parent);
+            let head = [Line::Subagent { id, parent }].into_iter();
+            head.chain(it.events.iter().map(Line::Event))
+        });
         let mut sums = Sums::default();
         for line in [head]
             .into_iter()
             .chain(events)
+            .chain(subagents)
             .chain(blobs)
             .chain([Line::End {}])
         {
@@ -93,12 +103,19 @@ impl Export {
         Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
     }
 
+    /// The number that `event` must have. A subagent may begin as a fork of its parent.
+    fn next_seq(&self, event: &Event) -> Seq {
+        let last = |at| self.own(at).last().map_or(0, |it| it.seq);
+        match (self.subagents.last(), &event.body) {
+            (Some(child), Body::SessionFork(fork)) if child.events.is_empty() => {
+                fork.at.min(last(child.parent)) + 1
+            }
+            _ => last(self.subagents.len().checked_sub(1)) + 1,
+        }
+    }
+
     fn parse(text: &str) -> Result<Self, Refusal> {
-        let mut export = Self {
-            workspace: PathBuf::new(),
-            events: Vec::new(),
-            blobs: BTreeMap::new(),
-        };
+        let mut export = Self::default();
         let lines = text.lines().zip(1..);
         let mut lines = lines.filter(|(line, _)| !line.trim().is_empty());
         let (mut sums, mut last) = (Sums::default(), 0);
@@ -112,8 +129,19 @@ impl Export {
                     continue;
                 }
                 Line::Event(event) => {
-                    in_order(&event, export.events.len() as Seq + 1).map_err(refuse)?;
-                    export.events.push(event);
+                    in_order(&event, export.next_seq(&event)).map_err(refuse)?;
+                    let child = export.subagents.last_mut().map(|it| &mut it.events);
+                    child.unwrap_or(&mut export.events).push(event);
+                    continue;
+                }
+                Line::Subagent {
+                    parent: Some(at), ..
+                } if at >= export.subagents.len() => {
+                    return Err(refuse("this subagent comes before its parent".into()));
+                }
+                Line::Subagent { id, parent } => {
+                    let events = Vec::new();
+                    export.subagents.push(Subagent { id, parent, events });
                     continue;
                 }
                 Line::Text(text) => text.into_bytes(),
@@ -123,7 +151,9 @@ impl Export {
                 Line::End {} => {
                     return match lines.next() {
                         Some((_, more)) => Err(Refusal::Line(more, PAST_END.into())),
-                        None if export.events.is_empty() => Err(refuse("it has no events".into())),
+                        None if export.logs().any(|it| it.is_empty()) => {
+                            Err(refuse("it has no events".into()))
+                        }
                         None => Ok(export),
                     };
                 }

@@ -3,21 +3,25 @@
 mod copy;
 mod file;
 pub mod quarantine;
+mod subagents;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use belay_protocol::{Body, Event, SessionId};
 use belay_seams::{Redactor, Store, StoreResult};
 use serde_json::Value;
 
 pub use file::{MAX_BYTES, Refusal};
+pub use subagents::Subagent;
 
+#[derive(Default)]
 pub struct Export {
     /// Where the session was kept.
     pub workspace: PathBuf,
     pub events: Vec<Event>,
+    /// Each comes after its parent.
+    pub subagents: Vec<Subagent>,
     /// The file versions and images that the events name, by hash.
     pub blobs: BTreeMap<String, Vec<u8>>,
 }
@@ -25,31 +29,47 @@ pub struct Export {
 impl Export {
     /// The session exactly as it is stored, so not yet fit to leave the machine.
     pub fn of(store: &dyn Store, id: &SessionId, workspace: &Path) -> StoreResult<Self> {
-        let (mut events, mut blobs) = (Vec::new(), BTreeMap::new());
-        store.scan(id, 0, &mut |event| {
-            events.push(event);
-            true
-        })?;
-        for hash in events.iter().flat_map(|event| hashes(&event.body)) {
-            if !blobs.contains_key(&hash)
-                && let Some(bytes) = store.blob(&hash)?
-            {
-                blobs.insert(hash, bytes);
-            }
-        }
-        Ok(Self {
+        let mut export = Self {
             workspace: workspace.into(),
-            events,
-            blobs,
-        })
+            events: events_of(store, id)?,
+            ..Self::default()
+        };
+        export.add_subagents(store)?;
+        let named = export
+            .logs()
+            .flatten()
+            .flat_map(|event| hashes(&event.body));
+        for hash in BTreeSet::from_iter(named) {
+            export
+                .blobs
+                .extend(store.blob(&hash)?.map(|bytes| (hash, bytes)));
+        }
+        Ok(export)
+    }
+
+    /// The blobs that these events name.
+    pub fn blobs_of(&self, events: &[Event]) -> Vec<&Vec<u8>> {
+        let named = BTreeSet::from_iter(events.iter().flat_map(|event| hashes(&event.body)));
+        named
+            .iter()
+            .filter_map(|hash| self.blobs.get(hash))
+            .collect()
+    }
+
+    /// The session's own events, and then each subagent's.
+    fn logs(&mut self) -> impl Iterator<Item = &mut Vec<Event>> {
+        let others = self.subagents.iter_mut().map(|it| &mut it.events);
+        [&mut self.events].into_iter().chain(others)
     }
 
     /// Masks the keys that are known today, and returns how many file versions were left out for
     /// holding one. A masked copy could be reverted over the real file; an absent one cannot.
     pub fn mask(&mut self, redactor: &dyn Redactor) -> usize {
-        self.mask_streams(redactor);
-        for event in &mut self.events {
-            redactor.redact(&mut event.body);
+        for events in self.logs() {
+            Self::mask_streams(events, redactor);
+            events
+                .iter_mut()
+                .for_each(|event| redactor.redact(&mut event.body));
         }
         let before = self.blobs.len();
         self.blobs.retain(|_, bytes| {
@@ -61,9 +81,9 @@ impl Export {
     }
 
     /// A key that was unknown while it streamed may lie across several events.
-    fn mask_streams(&mut self, redactor: &dyn Redactor) {
+    fn mask_streams(events: &mut [Event], redactor: &dyn Redactor) {
         let mut streams: HashMap<_, Vec<&mut String>> = HashMap::new();
-        for event in &mut self.events {
+        for event in events {
             let (kind, text) = match &mut event.body {
                 Body::AssistantChunk(chunk) => (chunk.kind as u8, &mut chunk.text),
                 Body::ToolOutput(output) => (0, &mut output.text),
@@ -83,18 +103,25 @@ impl Export {
 
     /// Adds the session to the store of the workspace at `root`, under a new id.
     pub fn import(mut self, store: &dyn Store, root: &Path) -> StoreResult<SessionId> {
-        for event in &mut self.events {
-            let whole = |body: &Body| hashes(body).iter().all(|it| self.blobs.contains_key(it));
-            quarantine::admit(&mut event.body, &self.workspace, root, whole);
+        let (blobs, from) = (std::mem::take(&mut self.blobs), self.workspace.clone());
+        for event in self.logs().flatten() {
+            let whole = |body: &Body| hashes(body).iter().all(|it| blobs.contains_key(it));
+            quarantine::admit(&mut event.body, &from, root, whole);
         }
-        for bytes in self.blobs.values() {
+        for bytes in blobs.values() {
             store.put_blob(bytes)?;
         }
-        let (id, writer) = store.create()?;
-        writer.commit(&Vec::from_iter(self.events.into_iter().map(Arc::new)))?;
-        writer.sync()?;
-        Ok(id)
+        self.store_logs(store)
     }
+}
+
+fn events_of(store: &dyn Store, id: &SessionId) -> StoreResult<Vec<Event>> {
+    let mut events = Vec::new();
+    store.scan(id, 0, &mut |event| {
+        events.push(event);
+        true
+    })?;
+    Ok(events)
 }
 
 /// Every string in an event that has the shape of a hash, so that no type of event is forgotten.

@@ -34,8 +34,19 @@ pub(super) fn admit(body: &mut Body, from: &Path, to: &Path, whole: impl Fn(&Bod
         },
     };
     if !safe {
-        let (plugin, value) = (PLUGIN.into(), serde_json::json!(body));
-        *body = PluginRecord { plugin, value }.into();
+        hold(body);
+    }
+}
+
+fn hold(body: &mut Body) {
+    let (plugin, value) = (PLUGIN.into(), serde_json::json!(body));
+    *body = PluginRecord { plugin, value }.into();
+}
+
+/// Keeps an event about a file out of review and revert.
+pub(super) fn hold_file(body: &mut Body) {
+    if file_of(body).is_some() {
+        hold(body);
     }
 }
 

@@ -103,6 +103,8 @@ impl Fold for Progress {
                 (self.goal, self.failed, self.finding) =
                     (serde_json::from_str(&set.value).ok(), 0, None);
             }
+            // A subagent that was forked has a task, and not its parent's goal.
+            Body::SessionParent(_) => *self = Self::default(),
             Body::StepStart(_) if self.open().is_some() => {
                 (self.worked, self.finding) = (event.seq, None)
             }

@@ -62,6 +62,8 @@ impl Runner {
     }
 
     async fn link(&self, session: &Session) -> Result<Arc<Link>, Failure> {
+        // It serves all sessions, so a subagent's private copy must not become its workspace.
+        let session = session.ancestors().last().map_or(session, |it| &**it);
         let mut slot = self.link.lock().await;
         // An outdated program ends once the requests that it has are answered.
         slot.take_if(|it| !it.link.is_open() || it.secrets != cell::secrets(&it.greeting, session));

@@ -1,6 +1,7 @@
 //! One policy for file tools and commands: the mode, the places that it protects, and allow rules.
 
 mod command;
+mod inherit;
 mod mode;
 mod places;
 mod policy;
@@ -51,6 +52,9 @@ impl Plugin for Permissions {
         cx.provide::<dyn Confiner>(policy.clone());
         cx.provide::<dyn SecretPaths>(policy);
         cx.provide::<dyn Rules>(stored);
+        let inherited = Arc::new(inherit::Inherited(default));
+        cx.on::<dyn Inherit>(Order::NORMAL, inherited.clone());
+        cx.add::<dyn ReadOnly>("read-only", inherited);
         cx.add(Self::ID, FoldSpec::of::<SessionRules>());
         cx.add(
             "Permissions",

@@ -7,7 +7,9 @@ use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     ReadOnly,
@@ -47,7 +49,7 @@ impl Mode {
         read_only_by(session).map_or_else(|| Self::of(session, default), |_| Self::ReadOnly)
     }
 
-    fn named(name: &str) -> Option<Self> {
+    pub(super) fn named(name: &str) -> Option<Self> {
         MODES.iter().find(|mode| mode.1 == name).map(|mode| mode.0)
     }
 

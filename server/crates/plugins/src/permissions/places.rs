@@ -42,7 +42,8 @@ const USUAL_FOLDERS: [&str; 3] = [
 ];
 
 /// What belay keeps in its own folders.
-const OWN: [&str; 5] = [
+const OWN: [&str; 6] = [
+    "buffers",
     "config.toml",
     "credentials.toml",
     "plugins",
@@ -65,7 +66,13 @@ impl Places {
     }
 }
 
-pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) -> Places {
+/// If the workspace is a copy, its `original` is protected and keeps its secrets.
+pub fn resolve(
+    config: &Config,
+    workspace: &Workspace,
+    original: Option<PathBuf>,
+    host: Option<&dyn Host>,
+) -> Places {
     let (root, home) = (
         &workspace.root,
         host.map_or_else(std::env::home_dir, Host::home),
@@ -104,18 +111,25 @@ pub fn resolve(config: &Config, workspace: &Workspace, host: Option<&dyn Host>) 
     let skills = real(&workspace.config_dir).join("skills");
     let mut closed = config.secret.iter().map(|it| real(&configured(it)));
     let closed = closed.any(|it| it.starts_with(&skills) || skills.starts_with(it));
+    let originals = config.secret.iter().filter(|it| !it.starts_with('~'));
+    let originals = originals.filter_map(|it| Some(original.as_ref()?.join(it)));
+    let protected = workspace.protected(real).into_iter();
     let confinement = Confinement {
         readable: Vec::from_iter((!closed).then_some(skills)),
         writable: all_real(
             real,
             config.writable.iter().map(configured).chain([root.clone()]),
         ),
-        protected: all_real(real, workspace.protected(real).into_iter()),
+        protected: all_real(
+            real,
+            protected.chain(original.clone().filter(|it| !root.starts_with(it))),
+        ),
         secret: all_real(
             real,
             stores
                 .chain(own)
                 .chain(linked)
+                .chain(originals)
                 .chain(config.secret.iter().map(configured)),
         ),
         cell: None,
@@ -144,7 +158,7 @@ pub fn named(config: &Config, workspace: &Workspace, host: &dyn Host) -> Vec<Pat
         }
     }
     let noting = Noting(host, Default::default());
-    resolve(config, workspace, Some(&noting));
+    resolve(config, workspace, None, Some(&noting));
     noting.1.into_inner()
 }
 

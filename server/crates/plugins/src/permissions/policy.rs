@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 
 use super::mode::Mode;
 use super::rule::{self, Rule};
-use super::stored::SessionRules;
-use super::{Config, command, places};
+use super::{Config, command, inherit, places};
 
 /// belay's own environment and memory are there. A sandbox hides them in its own way.
 const PROCESSES: &str = "/proc";
@@ -33,6 +32,11 @@ type Occasion = (u64, [Option<PathBuf>; 2], Option<PathBuf>);
 /// Why one access needs the user, and the rules that would spare them the question.
 struct Question(String, Vec<Rule>);
 
+/// The workspace that the session has a copy of.
+fn original(session: &Session) -> Option<PathBuf> {
+    session.state(|state| Some(state.parent.as_ref()?.original.as_ref()?.into()))
+}
+
 impl Policy {
     pub fn new(config: Config, workspace: Arc<Workspace>) -> Self {
         let config = Arc::new(config);
@@ -49,6 +53,12 @@ impl Policy {
 
     fn mode(&self, session: &Session) -> Mode {
         Mode::in_force(session, self.config.mode)
+    }
+
+    /// A subagent's private copy, or else the tree's.
+    fn workspace(&self, session: &Session) -> Arc<Workspace> {
+        let copy = original(session).and_then(|_| self.view(session).get().ok());
+        copy.unwrap_or_else(|| self.workspace.clone())
     }
 
     fn places(&self, session: &Session) -> Arc<places::Places> {
@@ -69,7 +79,8 @@ impl Policy {
         let resolve = || {
             Arc::new(places::resolve(
                 &self.config,
-                &self.workspace,
+                &self.workspace(session),
+                original(session),
                 host.as_deref(),
             ))
         };
@@ -81,9 +92,7 @@ impl Policy {
 
     /// Rules that cannot be read allow nothing.
     fn rules(&self, session: &Session) -> Vec<Rule> {
-        let mut texts = session
-            .fold(|rules: &SessionRules| rules.allowed.clone())
-            .unwrap_or_default();
+        let mut texts = inherit::session_rules(session);
         let stored = session.view().get::<dyn Rules>().ok();
         texts.extend(stored.and_then(|it| it.list().ok()).unwrap_or_default());
         let rules = texts
@@ -93,10 +102,8 @@ impl Policy {
     }
 
     fn write(&self, session: &Session, mode: Mode, path: &Path) -> Option<Question> {
-        let (places, shown) = (
-            &self.places(session).confinement,
-            self.workspace.display(path),
-        );
+        let workspace = self.workspace(session);
+        let (places, shown) = (&self.places(session).confinement, workspace.display(path));
         if places::is_protected(places, path) {
             return Some(Question(format!("{shown} is protected."), Vec::new()));
         }
@@ -109,7 +116,7 @@ impl Policy {
             true => "Every change needs approval in this mode.".into(),
             false => format!("{shown} is outside the workspace."),
         };
-        let covers = |rule: &Rule| matches!(rule, Rule::Write(under) if path.starts_with(self.workspace.root.join(under)));
+        let covers = |rule: &Rule| matches!(rule, Rule::Write(under) if path.starts_with(workspace.root.join(under)));
         (!self.rules(session).iter().any(covers))
             .then(|| Question(reason, vec![Rule::Write(shown.into())]))
     }
@@ -214,7 +221,14 @@ impl PreExecute for Policy {
 impl Guard for Policy {
     async fn deny(&self, cx: &CallContext, access: &[Access]) -> Option<Reason> {
         let (mode, secret) = (self.mode(&cx.session), self.paths(&cx.session));
+        let root = self.workspace(&cx.session).root.clone();
+        // The copy may lie inside the original, if that is the home folder.
+        let original = Vec::from_iter(original(&cx.session));
+        let in_copy = |path: &Path| !original.contains(&root) && path.starts_with(&root);
         access.iter().find_map(|access| match access {
+            Access::Write { path, .. } if forbids(&original, path) && !in_copy(path) => Some(
+                "Change only your private copy of the workspace; it is merged when you end.".into(),
+            ),
             Access::Read(path)
                 if forbids(&secret, path) && self.places(&cx.session).is_open(path) =>
             {

@@ -25,7 +25,11 @@ impl Plugin for Prompt {
         let place = move |session: &Session| {
             let host = session.view().get::<dyn Host>();
             let os = host.as_ref().map_or(std::env::consts::OS, |host| host.os());
-            format!("{} ({os})", root.display())
+            let own = session.view().get::<Workspace>();
+            format!(
+                "{} ({os})",
+                own.as_ref().map_or(&root, |it| &it.root).display()
+            )
         };
         cx.add("Workspace", Fact::new(place));
         cx.add("Date", Fact::new(today));

@@ -202,7 +202,19 @@ fn bind(session: &Session) -> Arc<Mutex<Option<Bound>>> {
             view.named::<Machine>(&name).or(kept)
         });
     let inherits = bound.is_none() && view.get::<Elsewhere>().is_ok();
-    let machine = own.or_else(|| view.named::<Machine>(USUAL).filter(|_| !inherits));
+    // A subagent that is opened without its parent has only the names of the presets around it.
+    let around = session.state(|state| Some(state.parent.as_ref()?.presets.clone()));
+    let mut names = around
+        .iter()
+        .flatten()
+        .rev()
+        .map(String::as_str)
+        .chain([USUAL]);
+    let machine = own.or_else(|| {
+        names
+            .find_map(|it| view.named::<Machine>(it))
+            .filter(|_| !inherits)
+    });
     let old = bound.take();
     *bound = machine.map(|machine| {
         let link = machine.link();

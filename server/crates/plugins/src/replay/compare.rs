@@ -8,6 +8,9 @@ use serde_json::Value;
 
 #[derive(Serialize)]
 pub struct Divergence {
+    /// The subagent in whose log it lies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<SessionId>,
     /// The recorded event that did not come about.
     pub seq: Seq,
     pub step: u64,
@@ -25,7 +28,12 @@ impl Divergence {
         let diff = diff
             .header(&format!("recorded {kind}"), "replayed")
             .to_string();
-        Self { seq, step, diff }
+        Self {
+            subagent: None,
+            seq,
+            step,
+            diff,
+        }
     }
 }
 

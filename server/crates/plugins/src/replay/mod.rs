@@ -57,6 +57,7 @@ fn faces_world(plugin: &str) -> bool {
         "skill-folders",
         "skills",
         "store",
+        crate::subagents::REPORTS,
         "subprocess",
         "trust",
         "web",
@@ -89,14 +90,39 @@ pub struct WhatIf {
 #[derive(Serialize)]
 pub struct Replayed {
     pub steps: u64,
+    /// How many subagents were replayed after it.
+    pub subagents: usize,
     pub divergence: Option<Divergence>,
     /// The plugins whose versions are not the recorded ones, a line each.
     pub changed: Vec<String>,
 }
 
-/// It needs a runtime with one thread, on which tasks run in a fixed order.
-pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replayed> {
-    let stored = std::mem::take(&mut session.events);
+/// Replays the session and then each of its subagents, up to the first divergence. It needs a runtime
+/// with one thread, on which tasks run in a fixed order.
+pub async fn replay(session: Export, what_if: &WhatIf) -> AgentResult<Replayed> {
+    let mut replayed = replay_one(&session, session.events.clone(), what_if).await?;
+    // Their presets are their own, and live tools have run them anew.
+    let what_if = &WhatIf {
+        preset: None,
+        ..what_if.clone()
+    };
+    for (at, child) in session.subagents.iter().enumerate() {
+        if replayed.divergence.is_some() || what_if.tools.is_some() {
+            break;
+        }
+        let found = replay_one(&session, session.whole(Some(at)), what_if).await?;
+        let subagent = Some(child.id.clone());
+        replayed.divergence = found.divergence.map(|it| Divergence { subagent, ..it });
+        replayed.subagents += 1;
+    }
+    Ok(replayed)
+}
+
+async fn replay_one(
+    session: &Export,
+    stored: Vec<Event>,
+    what_if: &WhatIf,
+) -> AgentResult<Replayed> {
     let events = stored.iter().cloned().map(|mut event| {
         event.body = quarantine::released(&event.body).unwrap_or(event.body);
         if let (Body::SessionStart(start), Some(preset)) = (&mut event.body, &what_if.preset) {
@@ -141,7 +167,7 @@ pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replay
                     false => player.score.events[at].clone(),
                 });
                 let store = MemoryStore::default();
-                for bytes in session.blobs.values() {
+                for bytes in session.blobs_of(&stored) {
                     store.put_blob(bytes)?;
                 }
                 let (id, writer) = store.create()?;
@@ -170,6 +196,7 @@ pub async fn replay(mut session: Export, what_if: &WhatIf) -> AgentResult<Replay
     let mut now = player.now.lock();
     Ok(Replayed {
         steps: now.step,
+        subagents: 0,
         divergence: now.divergence.take(),
         changed,
     })

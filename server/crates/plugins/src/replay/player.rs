@@ -38,6 +38,8 @@ pub struct Now {
     /// Absent while a turn is being started, when it cannot be cancelled yet.
     agent: Option<Arc<dyn Agent>>,
     cancelled: bool,
+    /// How many events have been searched for facts about the machine.
+    learned: usize,
 }
 
 impl Now {
@@ -93,6 +95,17 @@ impl Player {
     /// The next event that the replay must make.
     pub fn expected(&self) -> usize {
         self.score.next(self.now.lock().at)
+    }
+
+    /// Takes in the facts that policies read, also those that no call's plan came with.
+    pub fn learn_until(&self, until: usize) {
+        let mut now = self.now.lock();
+        let since = std::mem::replace(&mut now.learned, until);
+        let events = self.score.events.get(since..until).into_iter().flatten();
+        let records = events.filter_map(|it| Record::of(&it.body));
+        for record in records.filter(|it| !matches!(it, Record::Model(..))) {
+            now.learn(record);
+        }
     }
 
     /// Ends the replay: it did `instead` in place of the next event.

@@ -72,7 +72,7 @@ fn role(event: &Event) -> Role {
         Body::SessionSet(set) if set.key == belay_session::TITLE_KEY => Role::Late,
         Body::SessionSet(set) if set.key != PLAIN_UNTIL => Role::Early,
         Body::InboxEdit(_) | Body::ApprovalDecided(_) => Role::Early,
-        Body::InboxDrop(_) => Role::Early,
+        Body::InboxDrop(_) | Body::SubagentUsage(_) => Role::Early,
         Body::SessionFork(_) => Role::Repair,
         Body::InboxAdd(add) if add.message.source.is_none() || of_world(&add.message.source) => {
             Role::Late
@@ -225,6 +225,9 @@ impl Score {
             match &event.body {
                 // The tool's body asked this, and no body runs in a replay.
                 Body::ApprovalAsked(_) if fate.started => {
+                    (self.roles[at], made) = (Role::Late, before)
+                }
+                Body::HookDecision(it) if fate.started && it.action == HookAction::Deny => {
                     (self.roles[at], made) = (Role::Late, before)
                 }
                 Body::ApprovalAsked(_) => (fate.asked, scheduled) = (true, at),

@@ -101,6 +101,7 @@ impl Plugin for RecordedWorld {
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
         cx.hide::<dyn FileSystem>(|_| true);
         cx.hide::<dyn Subprocess>(|_| true);
+        cx.hide::<dyn Lifecycle>(|_| true);
         cx.hide::<dyn PreStep>(faces_world);
         cx.hide::<dyn OnRequest>(faces_world);
         cx.hide::<dyn PreExecute>(faces_world);
@@ -256,15 +257,16 @@ impl Tool for RecordedTool {
         let (fate, result) = player.fate(cx.seq);
         let mut plan = None;
         let until = player.expected();
+        player.learn_until(until);
         let since = player.score.events.get(cx.seq as usize..until);
         for record in since
             .into_iter()
             .flatten()
+            .filter(|it| it.parent == Some(cx.seq))
             .filter_map(|it| Record::of(&it.body))
         {
-            match record {
-                Record::Plan(touched) => plan = Some(touched),
-                fact => player.now.lock().learn(fact),
+            if let Record::Plan(touched) = record {
+                plan = Some(touched);
             }
         }
         let cancelled = player.was_cancelled(cx.seq);

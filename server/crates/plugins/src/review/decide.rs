@@ -1,4 +1,4 @@
-//! Keep and revert. Each is logged in the sessions that made the hunks.
+//! Keep and revert. Each is logged in the sessions that made the hunks, or whose subagents did.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use belay_protocol::{Body, ReviewKeep, ReviewRevert};
 use belay_seams::*;
 
-use super::history::decode;
+use super::history::{decode, owner};
 use super::ledger::{Origin, Tracked};
 use super::restore::{overlap, tell};
 use super::{Reviewer, placed};
@@ -23,7 +23,7 @@ pub enum Verdict {
 }
 
 fn in_turn(which: &Selection, origin: &Origin) -> bool {
-    matches!(which, Selection::Turn(session, turn) if origin.session == *session && origin.turn == *turn)
+    matches!(which, Selection::Turn(session, turn) if origin.owner == *session && origin.turn == *turn)
 }
 
 fn selects(which: &Selection, hunk: &Tracked) -> bool {
@@ -44,6 +44,10 @@ impl Reviewer {
     ) -> AgentResult<Decided> {
         let _deciding = self.deciding.lock().await;
         let reason = reason.filter(|reason| !reason.trim().is_empty());
+        let which = match which {
+            Selection::Turn(id, turn) => Selection::Turn(owner(&*self.store, &id)?.0, turn),
+            other => other,
+        };
         let files = match &which {
             Selection::Hunks(path, _) | Selection::File(path) => vec![path.clone()],
             Selection::Turn(..) => self.files()?,
@@ -166,7 +170,7 @@ false => overlap(&name, hunk),
     async fn makers(&self, hunks: &[Tracked]) -> AgentResult<Vec<(Arc<dyn Agent>, Vec<String>)>> {
         let mut ids = BTreeMap::<_, Vec<_>>::new();
         for part in hunks.iter().flat_map(|hunk| &hunk.parts) {
-            ids.entry(&part.origin.session)
+            ids.entry(&part.origin.owner)
                 .or_default()
                 .push(part.id.clone());
         }

@@ -157,7 +157,11 @@ fn read(store: &dyn Store, listed: &FileRecord) -> StoreResult<Record> {
     };
     Ok(match (event.body, event.parent) {
         (Body::FsWrite(write), Some(call)) => {
-            let (turn, reason) = cause(store, &listed.session, call)?;
+            let (mut turn, reason) = cause(store, &listed.session, call)?;
+            let (owner, delegated) = owner(store, &listed.session)?;
+            if let Some(call) = delegated {
+                turn = cause(store, &owner, call)?.0;
+            }
             let FileRecord {
                 order,
                 session,
@@ -171,6 +175,7 @@ fn read(store: &dyn Store, listed: &FileRecord) -> StoreResult<Record> {
                     call,
                     session,
                     seq,
+                    owner,
                     turn,
                     reason,
                     doubtful,
@@ -181,6 +186,27 @@ fn read(store: &dyn Store, listed: &FileRecord) -> StoreResult<Record> {
         (Body::ReviewRevert(revert), _) => Record::Revert(revert.hunks.into_iter().collect()),
         _ => Record::Other,
     })
+}
+
+/// The user's session that `session` is or works for, and in the second case the call there.
+/// A subagent on another machine than its parent answers for itself, as only it reaches its files.
+pub fn owner(store: &dyn Store, session: &SessionId) -> StoreResult<(SessionId, Option<Seq>)> {
+    let mut found = (session.clone(), None);
+    while let Some((parent, call)) = store.parent(&found.0)? {
+        let mut apart = false;
+        store.scan(&parent, call, &mut |event| match event.body {
+            Body::SubagentStart(start) if event.parent == Some(call) => {
+                apart = start.apart;
+                false
+            }
+            _ => true,
+        })?;
+        if apart {
+            break;
+        }
+        found = (parent, Some(call));
+    }
+    Ok(found)
 }
 
 /// The turn that a call belongs to, and why it was made.

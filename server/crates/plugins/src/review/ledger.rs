@@ -18,6 +18,9 @@ pub struct Origin {
     pub session: SessionId,
     pub seq: Seq,
     pub call: Seq,
+    /// `session`, or for a subagent the user's session that it worked for.
+    pub owner: SessionId,
+    /// The owner's.
     pub turn: u64,
     pub reason: String,
     pub doubtful: bool,

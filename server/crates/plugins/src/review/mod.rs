@@ -12,6 +12,7 @@ mod ledger;
 mod lines;
 mod restore;
 mod rewind;
+mod stretch;
 #[cfg(test)]
 mod tests;
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use belay_kernel::{Plugin, View};
-use belay_protocol::{FsWrite, InboxKind, Seq, UserMessage};
+use belay_protocol::{InboxKind, Seq, UserMessage};
 use belay_seams::*;
 
 use super::ledger::Tracked;
@@ -71,29 +71,12 @@ impl Reviewer {
             parent,
         };
         let applied = view.get::<dyn Changes>()?.apply(by, change).await;
-        let Applied { change, note } =
-            applied.map_err(|error| invalid(error.message.trim_end_matches('.')))?;
-        if let (Some(mode), Some(file)) = (mode, &change.after) {
-            let fs = view.get::<dyn FileSystem>()?;
-            let found = fs.mode(&change.path).await.map_err(invalid)?;
-            if found != mode {
-                fs.set_mode(&change.path, mode).await.map_err(invalid)?;
-                let content = Some(self.store.put_blob(file)?);
-                let write = FsWrite {
-                    path: change.path.to_string_lossy().into(),
-                    before: content.clone(),
-                    after: content,
-                    mode_before: Some(found),
-                    mode_after: Some(mode),
-                    doubtful: false,
-                };
-                session.append(Draft {
-                    body: write.into(),
-                    parent,
-                })?;
-            }
+        let refuse = |error: ToolError| invalid(error.message.trim_end_matches('.'));
+        let applied = applied.map_err(refuse)?;
+        if let Some(mode) = mode {
+            applied.set_mode(by, mode).await.map_err(refuse)?;
         }
-        Ok(note)
+        Ok(applied.note)
     }
 }
 

@@ -1,32 +1,21 @@
 //! Takes back a stretch of one session. It reads that session's log rather than the index of marks,
 //! so kept hunks and a fork's inherited past count too.
 
-use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use belay_kernel::Plugin;
-use belay_protocol::{Body, FsWrite, PluginRecord, ReviewRevert, Seq, SessionId};
+use belay_protocol::{PluginRecord, ReviewRevert, SessionId};
 use belay_seams::*;
 use serde_json::json;
 
 use super::decide::MAX_QUOTED;
 use super::history::{decode, version};
-use super::ledger::{Ledger, Origin};
+use super::ledger::Ledger;
 use super::restore::{overlap, tell};
+use super::stretch::{Collected, Reverted, Writes, collect};
 use super::{ReviewPlugin, Reviewer, aside, invalid};
 use crate::text::is_binary;
-
-/// One file's writes, in order.
-type Writes = Vec<(FsWrite, Arc<Origin>)>;
-
-/// The parts that earlier reverts took back, by [`within_session`].
-type Reverted = Arc<HashSet<String>>;
-
-/// A part's id without its session, which differs for the same event in a fork.
-fn within_session(id: &str) -> &str {
-    id.split_once(':').map_or(id, |(_, rest)| rest)
-}
 
 /// What to make of one file.
 struct Plan {
@@ -45,12 +34,28 @@ impl Rewind for Reviewer {
         reason: Option<String>,
     ) -> AgentResult<Decided> {
         let _deciding = self.deciding.lock().await;
+        self.rewind(id, stretch, confirmed, reason).await
+    }
+}
+
+impl Reviewer {
+    async fn rewind(
+        &self,
+        id: &SessionId,
+        stretch: Stretch,
+        confirmed: bool,
+        reason: Option<String>,
+    ) -> AgentResult<Decided> {
         let reason = reason.filter(|reason| !reason.trim().is_empty());
         let agent = self.scope.view().get::<dyn Agents>()?.open(id).await?;
         let (session, undo) = (agent.session(), stretch == Stretch::LastRevert);
         let view = session.prepared().await?;
         let (store, id) = (self.store.clone(), id.clone());
-        let (files, reverted) = aside(move || collect(&*store, &id, stretch)).await??;
+        let Collected {
+            files,
+            reverted,
+            apart,
+        } = aside(move || collect(&*store, &id, stretch)).await??;
         let mut files = Vec::from_iter(files);
         // A new file may stand where an old one needs a folder.
         files.sort_by_key(|(_, writes)| writes[0].0.before.is_some());
@@ -108,6 +113,19 @@ impl Rewind for Reviewer {
                 decided.left.push(format!("{name}: {error}."));
             }
         }
+        for child in apart {
+            let whole = self.rewind(&child, Stretch::After(0), confirmed, reason.clone());
+            match Box::pin(whole).await {
+                Ok(Decided { files, left }) => {
+                    if !files.is_empty() {
+                        told += &format!("\nthose of the subagent in session {child}");
+                    }
+                    decided.files.extend(files);
+                    decided.left.extend(left);
+                }
+                Err(error) => decided.left.push(format!("Subagent {child}: {error}.")),
+            }
+        }
         if !decided.files.is_empty() {
             let what = match (stretch, decided.left.is_empty()) {
                 (Stretch::LastRevert, _) => {
@@ -125,9 +143,7 @@ impl Rewind for Reviewer {
         }
         Ok(decided)
     }
-}
 
-impl Reviewer {
     /// Also gives the mode to set.
     async fn plan(
         &self,
@@ -206,7 +222,7 @@ fn merge(
         let (before, after) = (text(&write.before)?, text(&write.after)?);
         lost.extend(ledger.overrun(before.as_deref()));
         ledger.write(origin, before.as_deref(), after.as_deref(), |id| {
-            !reverted.contains(within_session(id))
+            !reverted.contains(id)
         });
     }
     let original = version(store, first.before.as_ref())?;
@@ -238,84 +254,4 @@ fn merge(
     let parts = ledger.hunks.iter().flat_map(|hunk| &hunk.parts);
     plan.hunks = parts.map(|part| part.id.clone()).collect();
     Ok(plan)
-}
-
-/// The writes of a stretch that did not fail, by file. It blocks.
-fn collect(
-    store: &dyn Store,
-    session: &SessionId,
-    stretch: Stretch,
-) -> AgentResult<(BTreeMap<String, Writes>, Reverted)> {
-    let mut writes = Vec::<(Seq, Option<Seq>, FsWrite)>::new();
-    let (mut last, mut step, mut turn) = (0, 0, 0);
-    let (mut reverted, mut last_revert, mut undo) = (Vec::new(), None, None);
-    store.scan(session, 0, &mut |event| {
-        last = event.seq;
-        match event.body {
-            Body::StepStart(_) => step += 1,
-            Body::TurnStart(start) => turn = start.turn,
-            Body::PluginRecord(it) if it.plugin == ReviewPlugin::ID && it.value["undo"] == true => {
-                undo = Some(event.seq);
-                reverted.truncate(last_revert.unwrap_or_default());
-            }
-            Body::PluginRecord(it) if it.plugin == ReviewPlugin::ID => {
-                last_revert = Some(reverted.len());
-                writes.retain(|_| stretch != Stretch::LastRevert);
-            }
-            Body::ReviewRevert(revert) => reverted.extend(revert.hunks),
-            // An undo only brings back writes that the log has already.
-            Body::FsWrite(write) if undo.is_none() || event.parent != undo => {
-                let agents = event.parent.is_some();
-                let wanted = match stretch {
-                    Stretch::After(seq) => agents && event.seq > seq,
-                    Stretch::Step(number) => agents && step == number,
-                    Stretch::Turn(number) => agents && turn == number,
-                    Stretch::LastRevert => !agents,
-                };
-                writes.extend(wanted.then_some((event.seq, event.parent, write)));
-            }
-            _ => {}
-        }
-        true
-    })?;
-    let lacking = match stretch {
-        Stretch::After(seq) if seq > last => format!("event {seq}; it has {last}"),
-        Stretch::Step(number) if !(1..=step).contains(&number) => {
-            format!("step {number}; it has {step}")
-        }
-        Stretch::Turn(number) if !(1..=turn).contains(&number) => {
-            format!("turn {number}; it has {turn}")
-        }
-        Stretch::LastRevert if last_revert.is_none() => "revert to undo".into(),
-        _ => String::new(),
-    };
-    if !lacking.is_empty() {
-        return Err(invalid(format!("session {session} has no {lacking}")));
-    }
-
-    let mut files = BTreeMap::<_, Writes>::new();
-    for call in writes.chunk_by(|a, b| a.1 == b.1) {
-        let mut standing = standing_writes(call.iter().map(|it| &it.2))
-            .into_iter()
-            .peekable();
-        for (seq, parent, write) in call {
-            if standing.next_if(|it| std::ptr::eq(*it, write)).is_some() {
-                let origin = Origin {
-                    order: *seq,
-                    session: session.clone(),
-                    seq: *seq,
-                    call: parent.unwrap_or_default(),
-                    turn: 0,
-                    reason: String::new(),
-                    doubtful: write.doubtful,
-                };
-                files
-                    .entry(write.path.clone())
-                    .or_default()
-                    .push((write.clone(), origin.into()));
-            }
-        }
-    }
-    let reverted = reverted.into_iter().map(|id| within_session(&id).into());
-    Ok((files, Arc::new(reverted.collect())))
 }

@@ -14,6 +14,7 @@ fn write(ledger: &mut Ledger, order: u64, before: Option<&[u8]>, after: Option<&
         doubtful: false,
         order,
         call: order,
+        owner: SessionId::clone(&session),
         session,
         seq: order,
         turn: 1,

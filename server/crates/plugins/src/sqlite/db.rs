@@ -30,6 +30,8 @@ const SCHEMA: &str = "
         sized INTEGER NOT NULL DEFAULT 0,
         archived INTEGER NOT NULL DEFAULT 0,
         total TEXT,
+        parent INTEGER,
+        called INTEGER,
         former TEXT NOT NULL DEFAULT ''
     );
     CREATE TABLE events (

@@ -114,6 +114,28 @@ pub fn branch(
     Ok(sql.last_insert_rowid())
 }
 
+pub fn parent(sql: &Connection, id: &SessionId) -> Result<Option<(SessionId, Seq)>, Failure> {
+    let mut select = sql.prepare_cached(
+        "SELECT p.id, s.called FROM sessions s JOIN sessions p ON p.key = s.parent WHERE s.id = ?",
+    )?;
+    let found = select.query_row([&id.0], |row| <(String, i64)>::try_from(row));
+    Ok((found.optional()?).map(|(id, call)| (SessionId(id), call as Seq)))
+}
+
+/// Hands the subagents whose calls a fork of `session` shares to that fork, and gives the others.
+pub fn orphans(sql: &Connection, session: i64) -> Result<Vec<SessionId>, Failure> {
+    sql.execute(
+        "UPDATE sessions SET parent = fork.key
+         FROM (SELECT key, shared FROM sessions WHERE base = ?1 AND parent IS NULL
+               ORDER BY shared DESC LIMIT 1) fork
+         WHERE sessions.parent = ?1 AND sessions.called <= fork.shared",
+        [session],
+    )?;
+    let mut select = sql.prepare("SELECT id FROM sessions WHERE parent = ?")?;
+    let ids = select.query_map([session], |row| row.get(0).map(SessionId))?;
+    Ok(ids.collect::<Result<_, _>>()?)
+}
+
 /// Removes a session. Returns its id and those of the deleted sessions whose events it had
 /// inherited, with spaces between, and the last of its events that a fork still has, or 0.
 pub fn delete(db: &mut Db, session: i64) -> Result<(String, Seq), Failure> {

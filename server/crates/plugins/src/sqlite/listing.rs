@@ -1,7 +1,7 @@
 //! What a list of sessions shows, kept up as events are written so that listing reads no events.
 
 use belay_protocol::{Body, Event, SessionId, SessionInfo, Total};
-use belay_session::{Title, add_usage, total_text};
+use belay_session::{Title, add_total, add_usage, total_text};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params};
 
@@ -16,15 +16,24 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
             .execute(params![session, event.time as i64, text, set])?;
         super::space::settle(sql, session)?;
     }
+    if let Body::SessionParent(parent) = &event.body {
+        let link = "UPDATE sessions SET parent = (SELECT key FROM sessions WHERE id = ?2), called = ?3 WHERE key = ?1";
+        sql.prepare_cached(link)?.execute(params![
+            session,
+            parent.session.0,
+            parent.call as i64
+        ])?;
+    }
+    let so_far = || {
+        let mut select = sql.prepare_cached("SELECT total FROM sessions WHERE key = ?")?;
+        select.query_row([session], |row| Ok(parse(row.get_ref(0)?)))
+    };
     let total = match &event.body {
         Body::TurnEnd(end) => end.totals.map(|totals| totals.session),
         Body::SessionFork(_) => Some(Total::default()),
         // No turn's end need follow, as after `/compact`.
-        Body::SideAnswer(side) if side.usage.is_some() => {
-            let select = "SELECT total FROM sessions WHERE key = ?";
-            let so_far = sql.query_row(select, [session], |row| Ok(parse(row.get_ref(0)?)))?;
-            Some(add_usage(so_far, side.usage))
-        }
+        Body::SideAnswer(side) if side.usage.is_some() => Some(add_usage(so_far()?, side.usage)),
+        Body::SubagentUsage(spent) => Some(add_total(so_far()?, spent.total)),
         _ => None,
     };
     if let Some(total) = total {
@@ -34,13 +43,13 @@ pub fn note(sql: &Connection, session: i64, event: &Event) -> Result<(), Failure
     Ok(())
 }
 
-pub fn all(sql: &Connection) -> Result<Vec<SessionInfo>, Failure> {
+pub fn all(sql: &Connection, subagents: bool) -> Result<Vec<SessionInfo>, Failure> {
     let mut select = sql.prepare(
         "SELECT id, title, created, updated, total, size, archived, shared,
             iif(base IS NULL, NULL, (SELECT id FROM sessions b WHERE b.key = s.base))
-         FROM sessions s ORDER BY key DESC",
+         FROM sessions s WHERE ? OR parent IS NULL ORDER BY key DESC",
     )?;
-    let sessions = select.query_map([], |row| {
+    let sessions = select.query_map([subagents], |row| {
         let number = |column| row.get::<_, i64>(column).map(|it| it as u64);
         let total = parse(row.get_ref(4)?);
         Ok(SessionInfo {

@@ -113,7 +113,7 @@ impl Shared {
                 let (id, seq) = (parts.next(), parts.next().and_then(|seq| seq.parse().ok()));
                 if ids.split(' ').any(|it| Some(it) == id) && seq.is_none_or(|seq: Seq| seq > kept)
                 {
-                    _ = fs::remove_file(file.path());
+                    _ = fs::remove_file(file.path()).or_else(|_| fs::remove_dir_all(file.path()));
                 }
             }
         }
@@ -164,6 +164,9 @@ impl Store for Log {
 
     fn delete(&self, id: &SessionId) -> StoreResult<()> {
         let (key, _lock) = (self.0.key(id)?, self.lock(id)?);
+        for child in self.0.with(|db| lineage::orphans(&db.sql, key))? {
+            self.delete(&child)?;
+        }
         let (ids, kept) = self.0.with(|db| lineage::delete(db, key))?;
         self.0.remove_files(&ids, kept);
         // A process that is about to lock it gets a new file, and then finds no session to read.
@@ -205,7 +208,7 @@ impl Store for Log {
         let ids: Vec<String> = self.0.query(|db| {
             let mut select = db.sql.prepare(match name {
                 "last" => {
-                    "SELECT id FROM sessions WHERE ?1 != '' ORDER BY updated DESC, key DESC LIMIT 1"
+                    "SELECT id FROM sessions WHERE ?1 != '' AND parent IS NULL ORDER BY updated DESC, key DESC LIMIT 1"
                 }
                 _ => {
                     "SELECT id FROM sessions WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 2"
@@ -222,8 +225,12 @@ impl Store for Log {
         }
     }
 
+    fn parent(&self, id: &SessionId) -> StoreResult<Option<(SessionId, Seq)>> {
+        self.0.query(|db| lineage::parent(&db.sql, id))
+    }
+
     fn list(&self) -> StoreResult<Vec<SessionInfo>> {
-        self.0.query(|db| listing::all(&db.sql))
+        self.0.query(|db| listing::all(&db.sql, false))
     }
 
     fn scan(
@@ -309,7 +316,7 @@ impl Store for Log {
             return Ok(format!("the first session will create {}", file.display()));
         }
         self.0.with(|db| db.check())?;
-        let (sessions, mut events) = (self.list()?, 0);
+        let (sessions, mut events) = (self.0.with(|db| listing::all(&db.sql, true))?, 0);
         for session in &sessions {
             self.scan(&session.id, session.shared, &mut |_| {
                 events += 1;

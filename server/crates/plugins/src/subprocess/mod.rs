@@ -1,7 +1,7 @@
 //! Runs programs through `belay worker`, which outlives belay just long enough to end them all.
 //!
 //! A session has at most two workers, each started on first use: one in its sandbox and one outside.
-//! A program that belongs to no session has a worker to itself.
+//! A subagent uses its parent's, if that has the same rights. A program that belongs to no session has a worker to itself.
 
 mod client;
 mod wire;
@@ -69,7 +69,7 @@ impl Subprocess for Local {
         program: Program,
         isolation: Isolation,
     ) -> io::Result<Box<dyn Process>> {
-        let (view, workers) = (session.view(), session.local::<Workers>());
+        let (view, workers) = (session.view(), workers(session, &isolation));
         self.spawn_among(&workers, &view, hidden(&view), program, isolation)
             .await
     }
@@ -147,6 +147,19 @@ impl Local {
         };
         Worker::start(binary, enclosure, hidden).await
     }
+}
+
+/// Those of the furthest ancestor whose commands run in the same place and under the same limits.
+fn workers(session: &Session, isolation: &Isolation) -> Arc<Workers> {
+    let runner = |it: &Session| Some(Arc::as_ptr(&it.view().get::<dyn Subprocess>().ok()?).addr());
+    let alike = |above: &&Arc<Session>| {
+        let confiner = above.view().get::<dyn belay_seams::Confiner>().ok();
+        let limits = confiner.and_then(|it| it.confinement(above));
+        runner(above) == runner(session)
+            && *isolation == limits.map_or(Isolation::Unconfined, Isolation::Confined)
+    };
+    let owner = session.ancestors().take_while(alike).last();
+    owner.map_or(session, |it| &**it).local()
 }
 
 /// The environment variables that no child inherits.

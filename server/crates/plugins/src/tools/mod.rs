@@ -2,7 +2,7 @@
 //! Only bodies overlap: policy goes in the caller's order, and so do a model's results.
 
 mod pipeline;
-mod policy;
+pub(crate) mod policy;
 mod presentation;
 
 use std::collections::VecDeque;
@@ -121,10 +121,13 @@ impl Pool {
             // A body that needs no waiting ends first. A replay's order of events rests on it.
             tokio::task::yield_now().await;
         }
-        let slot = self
-            .settling(self.slots.clone().acquire_owned())
-            .await?
-            .ok();
+        let slot = match call.pooled() {
+            true => self
+                .settling(self.slots.clone().acquire_owned())
+                .await?
+                .ok(),
+            false => self.settling(std::future::ready(None)).await?,
+        };
         let call = call.start(&self.step, self.parent, slot).await?;
         // A replay cannot hold back the result of a call that has no body.
         if call.refused && !self.in_order {

@@ -48,6 +48,10 @@ impl Resolved {
             .is_ok_and(|(tool, arguments)| or_default(|| tool.shared(arguments)))
     }
 
+    pub fn pooled(&self) -> bool {
+        (self.target.as_ref()).map_or(true, |(tool, _)| tool.pooled())
+    }
+
     /// Logs the call and, if policy allows, starts its body, which holds `slot` while it runs.
     pub async fn start(
         self,
