@@ -1,6 +1,6 @@
 //! Saved scripts as slash commands, and how they go on after an interruption.
 
-use crate::support::{Model, Reply, World, wait_until};
+use crate::support::{Gate, Model, Reply, World, wait_until};
 
 fn save(world: &World, name: &str, code: &str) {
     world.write(format!(".belay/workflows/{name}"), code);
@@ -128,4 +128,28 @@ fn an_interrupted_workflow_goes_on_from_the_log_and_repeats_nothing() {
             .run(&["run", "/workflow resume", "--resume", "last"])
             .fails(2);
     }
+}
+
+#[test]
+fn subagents_run_side_by_side_and_a_finished_one_is_not_asked_again() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let model = Model::respond(move |request| match request.body.contains("Task slow") {
+        true => Reply::text("Late.").held(&held),
+        false => Reply::text("Quick."),
+    });
+    let world = World::new().with_model(&model);
+    let code = "const ask = (it) => tools.subagent({prompt: `Task ${it}`}).then((it) => it.report, (it) => it.code);
+        return (await Promise.all(args.split(' ').map(ask))).join()";
+    save(&world, "both.js", code);
+    let running = world.spawn(&["run", "/both slow quick"]);
+    wait_until("the second subagent", || {
+        running.stderr().contains("  ✓ subagent")
+    });
+    model.request(2);
+    running.kill();
+    gate.open();
+    let resumed = world.run(&["run", "--resume", "last"]).ok();
+    assert_eq!(resumed, "TOOL_OUTCOME_UNKNOWN,Quick.\n");
+    assert_eq!(model.requests().len(), 2);
 }
