@@ -1,6 +1,7 @@
 //! `belay acp` under the official TypeScript SDK, and other agents as subagents.
 
 mod buffers;
+mod external;
 mod turns;
 mod wire;
 
