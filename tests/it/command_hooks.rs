@@ -278,3 +278,39 @@ fn hooks_of_all_places_add_up_once_they_are_trusted() {
         "{told}"
     );
 }
+
+#[test]
+fn what_runs_outside_the_sandbox_cannot_be_changed_unasked() {
+    let world = World::new();
+    world.config(
+        r#"[[hooks.Stop]]
+hooks = [{ type = 'command', command = 'cat notes.md; A=1 "$CLAUDE_PROJECT_DIR"/bin/lint | sh "my check.sh"; true' }]
+[mcp.servers.own]
+command = 'sh'
+args = ['-c', 'true server.py']
+cwd = 'tools'
+"#,
+    );
+    world.turn(&[], [bash("test -e .claude || touch absent")]);
+    assert!(world.exists("absent"));
+    let guarded = [
+        ".claude/hooks/x",
+        "bin/lint",
+        "my check.sh",
+        "tools/server.py",
+    ];
+    let mut replies = Vec::new();
+    for path in guarded.into_iter().chain(["notes.md"]) {
+        world.write(path, "true\n");
+        replies.extend([
+            Reply::call("read", json!({"path": path})),
+            write(path),
+            bash(&format!("echo y >>'{path}'")),
+        ]);
+    }
+    replies.push(bash("mv bin other; mv .claude other; rm 'my check.sh'"));
+    world.turn(&[], replies);
+    assert_eq!(guarded.map(|it| world.read(it)), ["true\n"; 4]);
+    assert!(world.read("notes.md").starts_with('x') && world.read("notes.md").ends_with("y\n"));
+    assert_eq!(world.data("approval/asked").len(), guarded.len());
+}

@@ -1,7 +1,7 @@
 //! The five events: when each fires, what its hooks are told, and which answer is logged.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -15,7 +15,7 @@ use super::answers::{Answer, Pending, Prompt, Ruling};
 use super::format::{Seen, permission_mode};
 use super::matching::holds;
 use super::run::{Launch, Said};
-use super::table::{Config, Table};
+use super::table::{Config, Handler, Table};
 
 /// How often Stop hooks can keep one turn going.
 const MAX_ROUNDS: u32 = 8;
@@ -76,6 +76,26 @@ impl Runner {
             files,
             table,
         }
+    }
+
+    /// As they are now. While a file is broken, only those of the config count.
+    pub fn scripts(&self) -> Scripts {
+        let (mut scripts, here) = (Scripts(self.files.clone()), Path::new(""));
+        let table = self
+            .table()
+            .or_else(|_| self.config.table(&[]).map(Arc::new));
+        let hooks = table.iter().flat_map(|it| &it.hooks);
+        for Handler { command, args, .. } in
+            hooks.filter(|_| !self.config.sandbox).map(|it| &it.handler)
+        {
+            match args {
+                Some(args) => {
+                    scripts.add_program(&[std::slice::from_ref(command), &args[..]].concat(), here)
+                }
+                None => scripts.add_line(command, here),
+            }
+        }
+        scripts
     }
 
     fn table(&self) -> Result<Arc<Table>, String> {

@@ -38,6 +38,7 @@ impl Plugin for CommandHooks {
             return Ok(());
         }
         let runner = Arc::new(Runner::new(config, &*cx.need::<Workspace>()?));
+        cx.add(ID, Arc::new(runner.scripts()));
         cx.on::<dyn PreStep>(Order::EARLY, runner.clone());
         cx.on::<dyn PreExecute>(Order::EARLY, runner.clone());
         cx.on::<dyn PostExecute>(Order::EARLY, runner.clone());

@@ -94,6 +94,10 @@ impl Table {
         Duration::from_millis(self.timeout_ms.get().into())
     }
 
+    pub fn argv(&self) -> Vec<String> {
+        self.command.iter().chain(&self.args).cloned().collect()
+    }
+
     /// Fills in the variables and returns the secrets, or says why the table cannot work.
     pub fn resolve(&mut self) -> Result<Vec<String>, String> {
         let kind = self.r#type.as_deref();

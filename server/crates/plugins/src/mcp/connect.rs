@@ -118,7 +118,7 @@ fn cause(error: &(dyn std::error::Error + 'static)) -> String {
 async fn spawn(server: &Server, isolation: Isolation) -> Result<Box<dyn Process>, String> {
     let (table, around) = (&server.table, &server.around);
     let program = Program {
-        argv: table.command.iter().chain(&table.args).cloned().collect(),
+        argv: table.argv(),
         cwd: (table.cwd.iter()).fold(around.root.clone(), |root, cwd| root.join(cwd)),
         env: table.env.clone().into_iter().collect(),
         stdin: true,

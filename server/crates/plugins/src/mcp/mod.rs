@@ -41,7 +41,7 @@ impl Plugin for Mcp {
         tables.retain(|_, table| table.enabled);
         let (workspace, stop) = (cx.need::<Workspace>()?, CancellationToken::new());
         let prefixes = names::prefixes(tables.keys());
-        let mut servers = Vec::new();
+        let (mut servers, mut scripts) = (Vec::new(), Scripts::default());
         for ((name, table), prefix) in tables.into_iter().zip(prefixes) {
             let surroundings = server::Surroundings {
                 scope: cx.scope(),
@@ -55,6 +55,10 @@ impl Plugin for Mcp {
                 Arc::new(commands::Examiner(server.clone())),
             );
             cx.add::<dyn Resources>(&server.name, Arc::new(content::Reader(server.clone())));
+            if !server.table.sandbox {
+                let folder = server.table.cwd.as_deref().unwrap_or_default();
+                scripts.add_program(&server.table.argv(), folder.as_ref());
+            }
             servers.push(server);
         }
         let hub = Arc::new(Hub {
@@ -65,6 +69,7 @@ impl Plugin for Mcp {
         cx.add::<dyn SlashCommand>(Self::ID, hub.clone());
         if !hub.servers.is_empty() {
             cx.add(Self::ID, FoldSpec::of::<search::Found>());
+            cx.add(Self::ID, Arc::new(scripts));
             cx.add::<dyn ToolSource>(Self::ID, hub.clone());
             cx.add::<dyn CommandSource>(Self::ID, hub);
             cx.on_undo(move || stop.cancel());

@@ -114,7 +114,7 @@ impl Server {
         }
         let isolation = match (session, local_view(view).get::<dyn SecretPaths>()) {
             _ if !self.table.sandbox => Isolation::Unconfined,
-            (Some(session), Ok(secret)) => self.confined(secret.in_any_mode(session)),
+            (Some(session), Ok(secret)) => self.confined(view, secret.in_any_mode(session)),
             (Some(_), Err(error)) => return self.enter(Phase::Unusable(error.to_string())),
             (None, _) => return,
         };
@@ -132,12 +132,13 @@ impl Server {
     }
 
     /// The same in every mode, as sessions in all of them share the server.
-    fn confined(&self, mut secret: Vec<PathBuf>) -> Isolation {
+    fn confined(&self, view: &View, mut secret: Vec<PathBuf>) -> Isolation {
         // A sandbox hides other processes in its own way.
         secret.retain(|path| path.as_os_str() != "/proc");
         Isolation::Confined(Confinement {
             writable: vec![self.around.root.clone()],
             protected: PROTECTED.map(|name| self.around.root.join(name)).into(),
+            scripts: Scripts::places(view, &self.around.root, std::env::home_dir().as_deref()),
             secret,
             ..Confinement::default()
         })

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use belay_seams::{Confinement, Host, Workspace, forbids, is_protected_name};
+use belay_kernel::View;
+use belay_seams::{Confinement, Host, Scripts, Workspace, forbids, is_protected_name};
 
 use super::Config;
 
@@ -69,6 +70,7 @@ impl Places {
 /// If the workspace is a copy, its `original` is protected and keeps its secrets.
 pub fn resolve(
     config: &Config,
+    view: &View,
     workspace: &Workspace,
     original: Option<PathBuf>,
     host: Option<&dyn Host>,
@@ -124,6 +126,10 @@ pub fn resolve(
             real,
             protected.chain(original.clone().filter(|it| !root.starts_with(it))),
         ),
+        scripts: all_real(
+            real,
+            Scripts::places(view, root, home.as_deref()).into_iter(),
+        ),
         secret: all_real(
             real,
             stores
@@ -143,7 +149,7 @@ pub fn resolve(
 }
 
 /// The paths whose links [`resolve`] asks `host` to follow.
-pub fn named(config: &Config, workspace: &Workspace, host: &dyn Host) -> Vec<PathBuf> {
+pub fn named(config: &Config, view: &View, workspace: &Workspace, host: &dyn Host) -> Vec<PathBuf> {
     struct Noting<'a>(&'a dyn Host, parking_lot::Mutex<Vec<PathBuf>>);
     impl Host for Noting<'_> {
         fn os(&self) -> &str {
@@ -158,7 +164,7 @@ pub fn named(config: &Config, workspace: &Workspace, host: &dyn Host) -> Vec<Pat
         }
     }
     let noting = Noting(host, Default::default());
-    resolve(config, workspace, None, Some(&noting));
+    resolve(config, view, workspace, None, Some(&noting));
     noting.1.into_inner()
 }
 
@@ -191,5 +197,7 @@ pub fn is_protected(places: &Confinement, path: &Path) -> bool {
         .writable
         .iter()
         .find_map(|folder| path.strip_prefix(folder).ok());
-    forbids(&places.protected, path) || inside.unwrap_or(path).iter().any(is_protected_name)
+    forbids(&places.protected, path)
+        || forbids(&places.scripts, path)
+        || inside.unwrap_or(path).iter().any(is_protected_name)
 }

@@ -79,6 +79,7 @@ impl Policy {
         let resolve = || {
             Arc::new(places::resolve(
                 &self.config,
+                &self.view(session),
                 &self.workspace(session),
                 original(session),
                 host.as_deref(),
@@ -279,8 +280,9 @@ impl Confiner for Policy {
     }
 
     fn named(&self, session: &Session) -> Vec<PathBuf> {
-        let host = self.view(session).get::<dyn Host>();
-        host.map(|host| places::named(&self.config, &self.workspace, &*host))
+        let view = self.view(session);
+        let host = view.get::<dyn Host>();
+        host.map(|host| places::named(&self.config, &view, &self.workspace, &*host))
             .unwrap_or_default()
     }
 

@@ -43,6 +43,8 @@ pub struct Setup {
     pub opened: Option<PathBuf>,
     pub config_dir: PathBuf,
     pub data_dir: PathBuf,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scripts: Vec<PathBuf>,
     /// Those that are not defaults, of the plugins that a replay runs.
     pub settings: BTreeMap<String, Value>,
     pub versions: BTreeMap<String, String>,
@@ -238,6 +240,7 @@ impl Hooks {
             opened: workspace.opened.clone(),
             config_dir: self.workspace.config_dir.clone(),
             data_dir: self.workspace.data_dir.clone(),
+            scripts: Scripts::registered(view),
             ..Setup::default()
         };
         for plugin in self.scope.report().unwrap_or_default() {

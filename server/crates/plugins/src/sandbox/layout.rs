@@ -34,6 +34,7 @@ impl Layout {
             .iter()
             .flat_map(|it| [Some(it.clone()), git_dir(it)]);
         let mut protected: Vec<_> = named.flatten().map(|it| resolve(&it)).collect();
+        protected.extend(confinement.scripts.iter().flat_map(|it| it.canonicalize()));
         protected.retain(|path| writable.iter().any(|it| path.starts_with(it)));
         let name = format!("belay-sandbox-{:016x}", fastrand::u64(..));
         let mut secret = Vec::from_iter(confinement.secret.iter().map(|it| resolve(it)));

@@ -173,7 +173,7 @@ pub(crate) fn hidden(view: &View) -> Vec<String> {
 pub(crate) fn guarded(confinement: Option<&Confinement>) -> Vec<Option<(u64, u64)>> {
     let paths = confinement
         .iter()
-        .flat_map(|it| it.protected.iter().chain(&it.secret));
+        .flat_map(|it| it.protected.iter().chain(&it.scripts).chain(&it.secret));
     paths
         .map(|path| path.metadata().ok().map(|it| (it.dev(), it.ino())))
         .collect()
