@@ -314,3 +314,23 @@ cwd = 'tools'
     assert!(world.read("notes.md").starts_with('x') && world.read("notes.md").ends_with("y\n"));
     assert_eq!(world.data("approval/asked").len(), guarded.len());
 }
+
+#[test]
+fn a_subagents_calls_are_hooked_but_not_its_turns() {
+    let events = ["SessionStart", "UserPromptSubmit", "PreToolUse", "Stop"];
+    let world = hooked(Value::from_iter(
+        events.map(|it| (it, json!([group("", LISTEN)]))),
+    ));
+    let task = Reply::call("subagent", json!({"prompt": "Write a."}));
+    world.turn(&[], [task, write("a"), Reply::text("Written.")]);
+    let heard = heard(&world);
+    let name = |it: &Value| {
+        it.get("tool_name")
+            .unwrap_or(&it["hook_event_name"])
+            .clone()
+    };
+    assert_eq!(
+        Vec::from_iter(heard.iter().map(name)),
+        ["SessionStart", "UserPromptSubmit", "Task", "Write", "Stop"]
+    );
+}

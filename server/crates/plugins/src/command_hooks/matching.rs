@@ -47,7 +47,7 @@ pub fn holds(rule: &str, names: &[&str], input: &Value, root: &Path) -> bool {
         Some((tool, pattern)) => (tool, Some(pattern)),
         None => (rule.trim(), None),
     };
-    let named = |name: &&str| wildcard(tool, name) || (tool, *name) == ("Edit", "Write");
+    let named = |name: &&str| wildcard(tool)(name) || (tool, *name) == ("Edit", "Write");
     if !names.iter().any(named) {
         return false;
     }
@@ -88,14 +88,14 @@ fn runs(pattern: &str, line: &str) -> bool {
             Vec::from_iter(words).join(" ")
         });
     let mut candidates = parts.chain([line.into()]);
-    candidates.any(|part| wildcard(&pattern, &part) || pattern.strip_suffix(" *") == Some(&part))
+    let fits = wildcard(&pattern);
+    candidates.any(|part| fits(&part) || pattern.strip_suffix(" *") == Some(&part))
 }
 
-fn wildcard(pattern: &str, text: &str) -> bool {
+fn wildcard(pattern: &str) -> impl Fn(&str) -> bool + use<> {
     let pattern = Vec::from_iter(pattern.split('*').map(regex::escape)).join(".*");
-    Regex::new(&format!("(?s)^{pattern}$"))
-        .ok()
-        .is_none_or(|it| it.is_match(text))
+    let regex = Regex::new(&format!("(?s)^{pattern}$")).ok();
+    move |text| regex.as_ref().is_none_or(|it| it.is_match(text))
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod events;
 mod format;
 mod matching;
 mod run;
+mod runner;
 mod table;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use belay_seams::*;
 
 use answers::Heeded;
 pub use answers::HookAnswers;
-use events::Runner;
+use runner::Runner;
 pub use table::{LOCAL_SETTINGS, SETTINGS};
 
 pub const ID: &str = "hooks";
