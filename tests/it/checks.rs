@@ -153,7 +153,11 @@ fn a_check_is_confined_masked_and_bounded_and_runs_only_for_a_change() {
 fn a_check_that_hangs_is_stopped_by_its_limit_or_by_the_user() {
     let world = World::new();
     world.config("checks.commands = ['sleep 600']\nchecks.timeout_ms = 50");
-    let (_, shown) = told(&world, [1, 2, 3, 4].map(|n| bash(&format!("echo {n} > a"))));
+    let (heard, shown) = told(&world, [1, 2, 3, 4].map(|n| bash(&format!("echo {n} > a"))));
+    assert_eq!(
+        heard.map(|it| it.contains("was stopped after 50 ms")),
+        [true, true, false, false]
+    );
     assert_eq!(
         shown.matches("was stopped after 50 ms").count(),
         3,

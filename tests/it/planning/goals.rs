@@ -47,7 +47,7 @@ fn a_goal_that_is_not_met_ends_with_its_reason_and_status_1() {
     for (check, setting, requests, reason) in [
         ("false", "goals.rounds=2", 2, "not met after 2 rounds"),
         ("false", "budget.steps=2", 2, "`budget.steps`"),
-        ("no-such-program", "goals.rounds=3", 1, "check is broken"),
+        ("no-such-program", "goals.rounds=3", 2, "check is broken"),
         ("true", "sandbox.backend=none", 1, "did not run"),
         ("sleep 600", "goals.timeout_ms=50", 3, "killed after 50 ms"),
         (
@@ -154,4 +154,16 @@ fn a_key_with_colour_in_it_is_masked_in_a_checks_output() {
         body.contains("] is wrong") && !body.contains("0123456789abcdef"),
         "{body}"
     );
+}
+
+#[test]
+fn the_check_may_be_a_script_that_the_model_has_yet_to_write() {
+    let steps = ["echo true > check", "chmod +x check"];
+    let steps = steps.into_iter().flat_map(|it| claims(1).chain([bash(it)]));
+    let model = Model::script(steps.chain(claims(1)));
+    let world = World::new().with_model(&model);
+    world
+        .run(&["run", "--goal", "Win", "--check", "./check"])
+        .ok();
+    assert_eq!(model.requests().len(), 5);
 }

@@ -27,6 +27,7 @@ mod ask_user;
 mod bash;
 mod briefing;
 mod budget;
+mod check_command;
 mod checks;
 mod code_mode;
 mod command_hooks;

@@ -8,9 +8,8 @@ use belay_session::display::shorten;
 
 use super::novelty::{bounded, cut_lines, findings, fresh};
 use super::{Checker, notice};
+use crate::check_command;
 
-/// Of longer output, this much of each end is read.
-const KEPT: usize = 1 << 20;
 /// What the model is told of one run.
 const MAX_TOLD: usize = 4000;
 /// A command that gives no verdict this often in a row is given up for the session.
@@ -41,7 +40,7 @@ impl Known {
             let last = self.0.entry(command.clone()).or_default();
             if last.failed.is_none()
                 && last.misses == 0
-                && let Some((exit, output)) = last
+                && let Ok((exit, output)) = last
                     .run(checker, step, command, "Checking before the first change")
                     .await
             {
@@ -61,7 +60,10 @@ impl Known {
         command: &str,
     ) -> Option<String> {
         let last = self.0.entry(command.into()).or_default();
-        let (exit, output) = last.run(checker, step, command, "Checking").await?;
+        let (exit, output) = match last.run(checker, step, command, "Checking").await {
+            Ok(ended) => ended,
+            Err(news) => return news,
+        };
         let name = format!("The check `{}`", shorten(command, 200));
         let failed_before = last.failed.replace(exit != Exit::Code(0));
         let before = std::mem::replace(&mut last.findings, findings(&output));
@@ -132,39 +134,46 @@ impl Last {
         (text, true)
     }
 
-    /// Nothing if there is no verdict. The user is then told why.
+    /// If there is no verdict, the user is told why. The error is what the model should hear: only
+    /// of a hang, which its change may have caused.
     async fn run(
         &mut self,
         checker: &Checker,
         step: &StepContext,
         command: &str,
         doing: &str,
-    ) -> Option<(Exit, String)> {
+    ) -> Result<(Exit, String), Option<String>> {
         if self.misses >= MAX_MISSES {
-            return None;
+            return Err(None);
         }
         let (name, ms) = (shorten(command, 200), checker.config.timeout_ms);
         notice(step, format!("{doing}: {name}"));
-        let running = tokio::time::timeout(
-            Duration::from_millis(ms.into()),
-            execute(checker, step, command),
-        );
-        let why = match running.await {
-            Ok(Ok(ended)) => {
+        let program = Program::shell(command.into(), checker.workspace.root.clone());
+        let limit = Duration::from_millis(ms.into());
+        let ran: Fallible<_> = match isolation(step) {
+            Ok(isolation) => check_command::run(step, program, isolation, limit)
+                .await
+                .map_err(Into::into),
+            Err(error) => Err(error),
+        };
+        let (why, hung) = match ran {
+            Ok((Some(exit), output)) => {
                 self.misses = 0;
-                return Some(ended);
+                return Ok((exit, output));
             }
-            Ok(Err(error)) => format!("could not run: {error}"),
-            Err(_) => format!("was stopped after {ms} ms (`checks.timeout_ms`)"),
+            Ok((None, _)) => (
+                format!("was stopped after {ms} ms (`checks.timeout_ms`)"),
+                true,
+            ),
+            Err(error) => (format!("could not run: {error}"), false),
         };
         self.misses += 1;
-        let more = if self.misses < MAX_MISSES {
-            ""
-        } else {
-            " It does not run again in this session."
-        };
-        notice(step, format!("The check `{name}` {why}.{more}"));
-        None
+        let mut text = format!("The check `{name}` {why}.");
+        if self.misses >= MAX_MISSES {
+            text += " It does not run again in this session.";
+        }
+        notice(step, &text);
+        Err(hung.then(|| format!("{text} So this change is unchecked.")))
     }
 }
 
@@ -177,40 +186,4 @@ fn isolation(step: &StepContext) -> Fallible<Isolation> {
         }
         isolation => Ok(isolation),
     }
-}
-
-/// The output is masked. Dropping the future kills the command.
-async fn execute(checker: &Checker, step: &StepContext, command: &str) -> Fallible<(Exit, String)> {
-    let isolation = isolation(step)?;
-    let program = Program::shell(command.into(), checker.workspace.root.clone());
-    let subprocess = step.view.get::<dyn Subprocess>()?;
-    let mut process = subprocess.spawn(&step.session, program, isolation).await?;
-    let (mut output, mut head) = (Vec::new(), None);
-    let exit = loop {
-        match process.next().await? {
-            ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => output.extend(bytes),
-            ProcessEvent::Exited(exit) => break exit,
-        }
-        if output.len() > 3 * KEPT {
-            drop_middle(&mut output, &mut head);
-        }
-    };
-    // Once more, so that what is left does not depend on how the output arrived.
-    if head.is_some() {
-        drop_middle(&mut output, &mut head);
-    }
-    let text = anstream::adapter::strip_str(&String::from_utf8_lossy(&output)).to_string();
-    Ok(match step.view.get::<dyn Redactor>() {
-        Ok(redactor) => (exit, redactor.mask(text)),
-        Err(_) => (exit, text),
-    })
-}
-
-/// `head` remembers where. It cuts at white space, as a key that is cut in two would not be masked.
-fn drop_middle(output: &mut Vec<u8>, head: &mut Option<usize>) {
-    let space = u8::is_ascii_whitespace;
-    let from = *head.get_or_insert_with(|| output[..KEPT].iter().rposition(space).unwrap_or(0));
-    let tail = output.len().saturating_sub(KEPT).max(from);
-    let to = output[tail..].iter().position(space).unwrap_or(0);
-    output.splice(from..tail + to, *b"\n");
 }

@@ -6,10 +6,9 @@ use belay_protocol::PluginRecord;
 use belay_seams::*;
 
 use super::{CHECK, Finding, Goal, tell};
+use crate::check_command;
 
-/// How much of the end of the output is held, and how much of that the model gets. The margin
-/// keeps out a key that the first cut split.
-const HELD: usize = 64 << 10;
+/// How much of the end of the output the model gets.
 const SHOWN: usize = 6000;
 
 /// Holds the time limit.
@@ -45,26 +44,7 @@ impl Check {
             (confiner.confinement(session)).map_or(Isolation::Unconfined, Isolation::Confined);
         let root = view.get::<Workspace>().map_err(Error::other)?.root.clone();
         let program = Program::shell(command.into(), root);
-        let subprocess = view.get::<dyn Subprocess>().map_err(Error::other)?;
-        let mut process = subprocess.spawn(session, program, isolation).await?;
-        let mut output = Vec::new();
-        let read = async {
-            loop {
-                match process.next().await? {
-                    ProcessEvent::Exited(exit) => return Ok::<_, Error>(exit),
-                    ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => {
-                        output.extend_from_slice(&bytes)
-                    }
-                }
-                if output.len() > 2 * HELD {
-                    output.drain(..output.len() - HELD);
-                }
-            }
-        };
-        let exit = tokio::time::timeout(self.0, read).await.ok().transpose()?;
-        // Escapes go first, as one inside a key would hide it from the mask.
-        let output = anstream::adapter::strip_str(&String::from_utf8_lossy(&output)).to_string();
-        let output = masked(step, output);
+        let (exit, output) = check_command::run(step, program, isolation, self.0).await?;
         let start = output.ceil_char_boundary(output.len().saturating_sub(SHOWN));
         let how = match exit {
             Some(exit) => exit.to_string(),
@@ -79,8 +59,7 @@ impl Check {
             .into();
         Ok(match exit {
             Some(Exit::Code(0)) => Finding::Met(how),
-            // The shell could not find or start the program.
-            Some(Exit::Code(126 | 127)) => Finding::Broken(said),
+            Some(Exit::Code(126 | 127)) => Finding::Unstarted(said),
             _ => Finding::Unmet(said),
         })
     }

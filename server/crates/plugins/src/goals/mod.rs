@@ -82,6 +82,8 @@ enum End {
 enum Finding {
     Met(String),
     Unmet(String),
+    /// The shell could not find or start the program, which the model may have yet to write.
+    Unstarted(String),
     Broken(String),
 }
 
@@ -92,6 +94,8 @@ struct Progress {
     failed: u32,
     /// The command's, on the latest step.
     finding: Option<Finding>,
+    /// The words of the last check, if it could not start. The same again mean that it is broken.
+    unstarted: Option<String>,
     /// The last step that was taken toward a goal.
     worked: Seq,
 }
@@ -102,6 +106,7 @@ impl Fold for Progress {
             Body::SessionSet(set) if set.key == KEY => {
                 (self.goal, self.failed, self.finding) =
                     (serde_json::from_str(&set.value).ok(), 0, None);
+                self.unstarted = None;
             }
             // A subagent that was forked has a task, and not its parent's goal.
             Body::SessionParent(_) => *self = Self::default(),
@@ -109,7 +114,16 @@ impl Fold for Progress {
                 (self.worked, self.finding) = (event.seq, None)
             }
             Body::PluginRecord(record) if record.plugin == CHECK => {
-                self.finding = Finding::deserialize(&record.value).ok();
+                let before = self.unstarted.take();
+                self.finding = match Finding::deserialize(&record.value) {
+                    Ok(Finding::Unstarted(why)) if before.as_ref() == Some(&why) => {
+                        Some(Finding::Broken(why))
+                    }
+                    Ok(Finding::Unstarted(why)) => {
+                        Some(Finding::Unstarted(self.unstarted.insert(why).clone()))
+                    }
+                    other => other.ok(),
+                };
             }
             Body::HookDecision(it)
                 if it.plugin == Goals::ID && it.action == HookAction::Continue =>
@@ -213,7 +227,7 @@ impl TurnStopping for Config {
             self.rounds,
         );
         let (end, notice) = match finding {
-            Finding::Unmet(why) if round < rounds.get() => {
+            Finding::Unmet(why) | Finding::Unstarted(why) if round < rounds.get() => {
                 let short = shorten(&why, 200);
                 tell(
                     session,
@@ -225,7 +239,7 @@ impl TurnStopping for Config {
                      weaken the check. It says: {why}"
                 ));
             }
-            Finding::Unmet(why) => {
+            Finding::Unmet(why) | Finding::Unstarted(why) => {
                 let spent = counted(round as usize, "round", "rounds");
                 (
                     End::Spent,
