@@ -296,3 +296,16 @@ async fn a_handoff_carries_the_summary_the_mode_and_a_link() {
     }
     assert!(!body.contains("First answer."));
 }
+
+#[test]
+fn the_output_limit_never_pushes_a_request_over_the_window() {
+    let model = reader(12, 1000, Reply::text("Notes."));
+    let world = world(&model, None);
+    world.config("[model]\ncontext_window = 8000\nparams = { max_tokens = 7000 }");
+    world.run(&["run", "Go."]).ok();
+    assert!(summaries(&world) > 0);
+    for request in model.requests().iter().filter(|it| !wants_summary(it)) {
+        assert_eq!(request.json["max_tokens"], 4000);
+        assert!(request.body.len() / 4 <= 4400, "{}", request.body.len());
+    }
+}

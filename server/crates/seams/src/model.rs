@@ -67,6 +67,9 @@ pub struct Request<'a> {
     pub body: RequestBody,
 }
 
+/// The parameters of a route that limit the tokens of an answer.
+pub const OUTPUT_LIMITS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+
 /// What is known of a model. Sizes are in tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ModelInfo {

@@ -25,7 +25,7 @@ fn threshold(model: &dyn Model, route: &Route) -> Option<u64> {
     let info = model.info(route);
     let window = info.context_window?;
     // Some servers count all the output that a request allows against the window.
-    let asked = ["max_tokens", "max_completion_tokens", "max_output_tokens"]
+    let asked = OUTPUT_LIMITS
         .iter()
         .find_map(|name| route.params.get(*name)?.as_u64());
     let usual = info.max_output.unwrap_or(0).min(window / 4).max(window / 5);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use belay_protocol::{Feature, Route};
-use belay_seams::{AgentError, AgentResult, Credentials, Listed, ModelInfo, Secret};
+use belay_seams::{AgentError, AgentResult, Credentials, Listed, ModelInfo, OUTPUT_LIMITS, Secret};
 
 use super::Config;
 use super::adapted::{self, Adapted, is_adapted};
@@ -193,7 +193,15 @@ impl Directory {
     }
 
     fn route_at(&self, server: &Server, model: String) -> Route {
-        let entry = self.entry(server, &model);
+        let mut entry = self.entry(server, &model);
+        // Some servers count the output limit against the window, of which compaction frees half at most.
+        for name in OUTPUT_LIMITS {
+            if let (Some(limit), Some(window)) = (entry.params.get_mut(name), entry.context_window)
+                && limit.as_u64() > Some(window / 2)
+            {
+                *limit = (window / 2).into();
+            }
+        }
         let mut features = server.provider.features.clone().unwrap_or_default();
         if let Some(images) = entry.images {
             features.retain(|feature| *feature != Feature::Images);
