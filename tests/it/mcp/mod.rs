@@ -410,3 +410,21 @@ fn a_script_gets_the_type_and_the_structured_content_of_a_result() {
         last.body
     );
 }
+
+#[test]
+fn secrets_in_arguments_and_addresses_are_hidden_and_masked() {
+    let secrets = ["a", "b", "c", "d", "e", "f"].map(|it| it.repeat(20));
+    let [a, b, c, d, e, f] = &secrets;
+    let world = world(&format!(
+        "[mcp.servers.one]\ncommand = 'true'\nargs = ['--api-key', '{a}', '--token={b}', \
+         'db://me:{c}@db/x', '--header', 'Authorization: Bearer {d}', '--name', 'plain']\n\
+         [mcp.servers.two]\nenabled = false\nurl = 'http://me:{e}@db.invalid/'\n\
+         [mcp.servers.three]\ncommand = 'true'\nargs = ['db://db/x?key={f}']"
+    ));
+    let shown = world.run(&["config"]).ok();
+    assert!(shown.contains("plain"), "{shown}");
+    world.write("notes", [a, b, c, d, f].map(String::as_str).join(" "));
+    let read = world.call("read", json!({"path": "notes"})).text;
+    assert_eq!(read.matches("[masked-key:").count(), 5, "{read}");
+    assert!(secrets.iter().all(|it| !shown.contains(it)), "{shown}");
+}

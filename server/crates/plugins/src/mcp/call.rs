@@ -112,8 +112,10 @@ impl Remote {
         if result["isError"] == true {
             return Err(ToolError::failed(text));
         }
+        let value =
+            structured.and_then(|it| self.server.mask(it.to_string()).parse::<Value>().ok());
         Ok(Output {
-            value: structured.cloned().unwrap_or_else(|| text.as_str().into()),
+            value: value.unwrap_or_else(|| text.as_str().into()),
             card: Card {
                 summary: match text.lines().count() {
                     1 => shorten(&text, 80),

@@ -1,4 +1,4 @@
-//! The servers' tables, `.mcp.json`, and the variables and secrets in both.
+//! The servers' tables, `.mcp.json`, and the variables in both.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use belay_seams::ForeignConfig;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+
+use super::secrets::{hide_args, hide_url, hide_values, in_args, in_url, is_secret};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -43,6 +45,7 @@ pub struct Table {
     /// The program of a server that speaks on standard input and output.
     pub command: Option<String>,
     /// The program's arguments.
+    #[serde(serialize_with = "hide_args")]
     pub args: Vec<String>,
     /// More environment variables for the program.
     #[serde(serialize_with = "hide_values")]
@@ -52,7 +55,7 @@ pub struct Table {
     /// Runs the program in the sandbox: it can change only the workspace, and has no network.
     pub sandbox: bool,
     /// The address of a server that speaks streamable HTTP.
-    #[serde(serialize_with = "hide_query")]
+    #[serde(serialize_with = "hide_url")]
     pub url: Option<String>,
     /// Headers for each request to `url`.
     #[serde(serialize_with = "hide_values")]
@@ -133,6 +136,13 @@ impl Table {
                 secrets.push(value.clone());
             }
         }
+        secrets.extend(in_args(&self.args).into_iter().flatten().map(String::from));
+        secrets.extend(
+            self.url
+                .iter()
+                .flat_map(|url| in_url(url))
+                .map(String::from),
+        );
         Ok(secrets)
     }
 }
@@ -158,40 +168,6 @@ fn expand(text: &str, lookup: &mut dyn FnMut(&str) -> Option<String>) -> Result<
         rest = after;
     }
     Ok(done + rest)
-}
-
-fn is_secret(name: &str, value: &str) -> bool {
-    let name = name.to_lowercase();
-    let signs = [
-        "key",
-        "token",
-        "secret",
-        "pass",
-        "auth",
-        "cookie",
-        "credential",
-    ];
-    let named = signs.iter().any(|sign| name.contains(sign)) || name.ends_with("_pat");
-    (named && !value.starts_with('/'))
-        || value.starts_with("Bearer ")
-        || url::Url::parse(value).is_ok_and(|url| url.password().is_some())
-}
-
-fn hide_values<S: Serializer>(map: &BTreeMap<String, String>, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_map(
-        map.iter()
-            .map(|(name, value)| match is_secret(name, value) {
-                true => (name, "(hidden)"),
-                false => (name, value.as_str()),
-            }),
-    )
-}
-
-fn hide_query<S: Serializer>(url: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
-    match url.as_deref().and_then(|url| url.split_once('?')) {
-        Some((start, _)) => format!("{start}?(hidden)").serialize(to),
-        None => url.serialize(to),
-    }
 }
 
 /// Its servers have a table of their own: merged key by key with the user's server of the same

@@ -12,6 +12,7 @@ mod offer;
 mod prompt;
 mod schema;
 mod search;
+mod secrets;
 mod server;
 
 use std::sync::{Arc, OnceLock};
