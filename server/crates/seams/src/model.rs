@@ -96,7 +96,9 @@ pub struct Listed {
 )]
 #[serde(deny_unknown_fields)]
 pub struct Prices {
+    /// US dollars for a million tokens of input.
     pub input: f64,
+    /// US dollars for a million tokens of output.
     pub output: f64,
     /// For input that is read from the cache. Default: as `input`.
     pub cached: Option<f64>,

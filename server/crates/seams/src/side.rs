@@ -71,16 +71,8 @@ pub async fn side_request(
 
 /// The text as the log would hold it.
 pub fn masked(cx: &StepContext, text: String) -> String {
-    let mut body = Notice {
-        plugin: String::new(),
-        text,
-    }
-    .into();
-    if let Ok(redactor) = cx.view.get::<dyn Redactor>() {
-        redactor.redact(&mut body);
-    }
-    match body {
-        Body::Notice(notice) => notice.text,
-        _ => unreachable!("masking keeps an event's type"),
+    match cx.view.get::<dyn Redactor>() {
+        Ok(redactor) => redactor.mask(text),
+        Err(_) => text,
     }
 }

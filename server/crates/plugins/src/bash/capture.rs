@@ -7,7 +7,6 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use belay_protocol::{Body, ToolOutput};
 use belay_seams::Redactor;
 
 const HEAD: usize = 10_000;
@@ -53,11 +52,7 @@ impl Masker {
         let Some(redactor) = &self.redactor else {
             return text;
         };
-        let mut body = ToolOutput { text }.into();
-        redactor.redact(&mut body);
-        let Body::ToolOutput(ToolOutput { mut text }) = body else {
-            return String::new();
-        };
+        let mut text = redactor.mask(text);
         if !last {
             self.held =
                 text.split_off(text.floor_char_boundary(text.len() - redactor.unfinished(&text)));
@@ -167,18 +162,14 @@ mod tests {
 
     impl Redactor for OneKey {
         fn mask(&self, text: String) -> String {
-            text
+            text.replace(KEY, "[key]")
         }
 
         fn restore(&self, text: &str, _: &str) -> Result<String, belay_seams::ToolError> {
             Ok(text.into())
         }
 
-        fn redact(&self, body: &mut Body) {
-            if let Body::ToolOutput(output) = body {
-                output.text = output.text.replace(KEY, "[key]");
-            }
-        }
+        fn redact(&self, _: &mut belay_protocol::Body) {}
 
         fn unfinished(&self, text: &str) -> usize {
             (0..KEY.len())

@@ -101,33 +101,33 @@ async fn run(cx: CallContext, launch: Launch, timeout: Duration) -> Result<Outco
     let mut stopped = None;
     let exit = loop {
         let stop = tokio::select! {
-                    biased;
-                    () = cx.cancel.cancelled(), if stopped.is_none() => {
-                        ToolError::new(codes::CANCELLED, "The user cancelled the command, and it was killed.")
-                    }
-                    () = sleep_until(deadline) => {
-                        let ms = timeout.as_millis();
-                        let message = format!("Killed after {ms} ms. Raise timeout_ms, or run it in the background.");
-                        ToolError::new(codes::TIMEOUT, message)
-                    }
-                    text = live.due() => {
-                        cx.session.append(Draft { body: text.into(), parent: Some(cx.seq) })?;
-                        continue;
-                    }
-                    event = process.next() => match event {
-                        Ok(ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes)) => {
-                            let text = masker.push(&bytes);
-        capture.push(&text);
-        live.push(&text);
-                            continue;
-                        }
-                        Ok(ProcessEvent::Exited(exit)) => break stopped.map_or(Ok(exit), Err),
-                        Err(error) => {
-                            let message = format!("The command was lost: {error}. Check what it did before you retry.");
-                            break Err(stopped.unwrap_or(ToolError::new(codes::OUTCOME_UNKNOWN, message)));
-                        }
-                    },
-                };
+            biased;
+            () = cx.cancel.cancelled(), if stopped.is_none() => {
+                ToolError::new(codes::CANCELLED, "The user cancelled the command, and it was killed.")
+            }
+            () = sleep_until(deadline) => {
+                let ms = timeout.as_millis();
+                let message = format!("Killed after {ms} ms. Raise timeout_ms, or run it in the background.");
+                ToolError::new(codes::TIMEOUT, message)
+            }
+            text = live.due() => {
+                cx.session.append(Draft { body: text.into(), parent: Some(cx.seq) })?;
+                continue;
+            }
+            event = process.next() => match event {
+                Ok(ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes)) => {
+                    let text = masker.push(&bytes);
+                    capture.push(&text);
+                    live.push(&text);
+                    continue;
+                }
+                Ok(ProcessEvent::Exited(exit)) => break stopped.map_or(Ok(exit), Err),
+                Err(error) => {
+                    let message = format!("The command was lost: {error}. Check what it did before you retry.");
+                    break Err(stopped.unwrap_or(ToolError::new(codes::OUTCOME_UNKNOWN, message)));
+                }
+            },
+        };
         if let Some(stopped) = stopped {
             break Err(stopped);
         }

@@ -108,10 +108,7 @@ impl Known {
                 .map(|(path, it)| diagnostic_line(&workspace.display(path), it)),
         );
         lines.dedup();
-        let mut lines = lines.join("\n");
-        if let Ok(redactor) = step.view.get::<dyn Redactor>() {
-            lines = redactor.mask(lines);
-        }
+        let lines = masked(step, lines.join("\n"));
         let text = format!(
             "New diagnostics after this change:\n{}",
             bounded(&lines, MAX_TOLD, "mend these first")

@@ -3,6 +3,7 @@
 //! `pool` starts servers and bounds each use, `connection` speaks JSON-RPC, `server` speaks LSP, and
 //! `files` keeps a server's picture of the workspace true, with what `disk` finds.
 
+mod answer;
 mod connection;
 mod disk;
 mod files;
@@ -45,7 +46,9 @@ impl Default for Config {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct ServerConfig {
+    /// The program, which speaks LSP on standard input and output.
     command: String,
+    /// The program's arguments.
     args: Vec<String>,
     /// Of the files that it serves, such as `py`.
     extensions: Vec<String>,
@@ -53,7 +56,9 @@ struct ServerConfig {
     globs: Vec<String>,
     /// LSP's name for their language, where the extension does not tell.
     language: Option<String>,
+    /// Sent once, when it starts.
     initialization_options: serde_json::Map<String, Value>,
+    /// What it is given as its configuration.
     settings: serde_json::Map<String, Value>,
 }
 

@@ -12,10 +12,10 @@ use ropey::Rope;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::answer::Answer;
 use super::connection::{Failure, list};
 use super::files;
 use super::server::{Server, still_busy};
-use super::tool::Answer;
 use crate::text::{self, Encoding, counted};
 
 const MAX_FILES: usize = 200;

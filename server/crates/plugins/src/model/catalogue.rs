@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Provider {
+    /// The server's address, up to the dialect's own path.
     pub base_url: Option<String>,
     /// The dialect. Default: `chat`.
     pub api: Option<String>,
@@ -21,17 +22,23 @@ pub struct Provider {
     pub url_variable: Option<String>,
     /// The model that its name alone stands for.
     pub default: Option<String>,
+    /// What the server takes beyond the plain dialect, such as images.
     pub features: Option<Vec<Feature>>,
+    /// More fields for the body of each request.
     pub params: Map<String, Value>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Entry {
+    /// The tokens that a request and its answer may have together.
     pub context_window: Option<u64>,
+    /// The most tokens that one answer can have.
     pub max_output: Option<u64>,
     pub prices: Option<Prices>,
+    /// Whether it takes images.
     pub images: Option<bool>,
+    /// More fields for the body of each request, over the provider's.
     pub params: Map<String, Value>,
 }
 
