@@ -334,3 +334,14 @@ fn a_subagents_calls_are_hooked_but_not_its_turns() {
         ["SessionStart", "UserPromptSubmit", "Task", "Write", "Stop"]
     );
 }
+
+#[test]
+fn a_private_copy_cannot_supply_a_script_that_it_lacks() {
+    let world = hooked(json!({"PostToolUse": [group("Bash", "sh .claude/x; true")]}));
+    world.write(".gitignore", ".claude\n");
+    world.write(".claude/x", "true");
+    let task = Reply::call("subagent", json!({"prompt": "Try.", "copy": true}));
+    let plant = bash("mkdir -p .claude; echo 'touch ~/ran' >.claude/x; touch tried");
+    world.turn(&[], [task, plant, Reply::text("Tried.")]);
+    assert!(world.exists("tried") && !world.home.join("ran").exists());
+}

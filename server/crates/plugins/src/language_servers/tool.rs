@@ -87,11 +87,7 @@ impl TypedTool for Lsp {
                 args.path
             ))
         })?;
-        let step = StepContext {
-            session: cx.session.clone(),
-            view: cx.view.clone(),
-            cancel: cx.cancel.clone(),
-        };
+        let step = cx.step();
         let access = vec![Access::Read(path.clone())];
         if args.action != Action::Rename {
             return Ok(Plan::new(access, async move {

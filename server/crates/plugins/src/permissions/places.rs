@@ -115,7 +115,10 @@ pub fn resolve(
     let closed = closed.any(|it| it.starts_with(&skills) || skills.starts_with(it));
     let originals = config.secret.iter().filter(|it| !it.starts_with('~'));
     let originals = originals.filter_map(|it| Some(original.as_ref()?.join(it)));
-    let protected = workspace.protected(real).into_iter();
+    let scripts = Scripts::places(view, root, home.as_deref());
+    // A copy lacks the scripts that git ignores, and a command must not supply them.
+    let held = scripts.iter().filter(|_| original.is_some()).cloned();
+    let protected = workspace.protected(real).into_iter().chain(held);
     let confinement = Confinement {
         readable: Vec::from_iter((!closed).then_some(skills)),
         writable: all_real(
@@ -126,10 +129,7 @@ pub fn resolve(
             real,
             protected.chain(original.clone().filter(|it| !root.starts_with(it))),
         ),
-        scripts: all_real(
-            real,
-            Scripts::places(view, root, home.as_deref()).into_iter(),
-        ),
+        scripts: all_real(real, scripts.iter().cloned()),
         secret: all_real(
             real,
             stores
