@@ -1,6 +1,6 @@
 //! The crates depend on each other in one direction, and the pure ones stay pure.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::support::repository;
 
@@ -64,6 +64,60 @@ fn the_session_folds_reach_nothing_outside_their_events() {
             "tokio",
         ] {
             assert!(!text.contains(banned), "{} uses {banned}", path.display());
+        }
+    }
+}
+
+#[test]
+fn a_plugin_knows_no_other_but_those_that_it_is_built_on() {
+    let built_on: [(&str, &[&str]); 9] = [
+        ("jobs", &["bash"]),
+        ("language_servers", &["local_fs"]),
+        ("presets", &["model", "permissions", "remote"]),
+        (
+            "remote",
+            &["local_fs", "sandbox", "subprocess", "symbols", "workspace"],
+        ),
+        (
+            "replay",
+            &[
+                "bundle",
+                "command_hooks",
+                "export",
+                "goals",
+                "installed",
+                "memory_store",
+                "subagents",
+            ],
+        ),
+        ("sandbox", &["local_fs"]),
+        ("shell_changes", &["local_fs"]),
+        ("subagents", &["model", "tools"]),
+        ("symbols", &["local_fs"]),
+    ];
+    let root = repository().join("server/crates/plugins/src");
+    let modules = |folder: &Path| {
+        let paths = folder.read_dir().unwrap().map(|it| it.unwrap().path());
+        Vec::from_iter(paths.map(|it| (it.file_stem().unwrap().to_str().unwrap().to_owned(), it)))
+    };
+    let shared = modules(&root.join("shared"));
+    for (plugin, place) in modules(&root) {
+        let below = built_on
+            .iter()
+            .find(|it| it.0 == plugin)
+            .map_or(&[][..], |it| it.1);
+        for (path, text) in sources(place) {
+            for rest in text.split("crate::").skip(1) {
+                let used = rest
+                    .split(|c: char| !c.is_alphanumeric() && c != '_')
+                    .next()
+                    .unwrap();
+                assert!(
+                    used == plugin || below.contains(&used) || shared.iter().any(|it| it.0 == used),
+                    "{} uses `crate::{used}`; go through a seam, or move it to `shared`",
+                    path.display()
+                );
+            }
         }
     }
 }

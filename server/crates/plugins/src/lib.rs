@@ -1,4 +1,5 @@
-//! The built-in plugins, one folder or file each. They meet only through `belay_seams`.
+//! The built-in plugins, one folder or file each. They meet through `belay_seams`, and may use
+//! what is in `shared`. A test lists the few that are built on another.
 
 pub mod changes;
 pub mod documents;
@@ -14,7 +15,6 @@ pub mod replay;
 pub mod scripted;
 pub mod search_tools;
 pub mod subprocess;
-pub mod text;
 pub mod web;
 pub mod workflows;
 
@@ -25,9 +25,7 @@ mod approvals;
 mod archiver;
 mod ask_user;
 mod bash;
-mod briefing;
 mod budget;
-mod check_command;
 mod checks;
 mod code_mode;
 mod command_hooks;
@@ -42,7 +40,6 @@ mod fallback;
 mod file_finder;
 mod forks;
 mod history;
-mod http_client;
 mod instructions;
 mod jobs;
 mod language_servers;
@@ -53,28 +50,27 @@ mod plain_retry;
 mod plan;
 mod presets;
 mod prompt;
-mod provider_error;
 mod repeat_guard;
 mod request_cap;
 mod retry;
 mod review;
 mod sandbox;
+mod shared;
 mod shell_changes;
-mod shown;
 mod skills;
 mod sqlite;
 mod subagents;
 mod symbols;
-mod thread_time;
 mod titles;
 mod todo;
 mod tools;
-mod watch;
 mod workspace;
-mod wrapped_model;
 
 use belay_kernel::Spec;
 use belay_seams::{ForeignConfig, Workspace};
+
+pub use shared::text;
+use shared::*;
 
 // For the fuzz targets.
 #[doc(hidden)]

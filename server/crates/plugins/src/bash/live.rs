@@ -6,7 +6,7 @@ use std::time::Duration;
 use belay_protocol::ToolOutput;
 use tokio::time::{Instant, sleep_until};
 
-use super::capture::keep_last;
+use crate::capture::keep_last;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// The pause between events is at least the time so far divided by this.

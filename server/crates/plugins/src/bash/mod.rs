@@ -2,7 +2,6 @@
 //!
 //! Its modules hold no state, and serve `jobs` too.
 
-pub mod capture;
 pub mod launch;
 pub mod live;
 pub mod outcome;
@@ -15,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
-use capture::{Capture, Masker};
+use crate::capture::{Capture, Masker};
 use launch::Launch;
 use live::Live;
 use outcome::Outcome;

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, mpsc};
 
 use super::unread::Unread;
 use super::{JobsPlugin, Record};
-use crate::bash::capture::{Masker, keep_last};
+use crate::capture::{Masker, keep_last};
 
 /// How much unread output goes with the news of a job's end.
 const TAIL: usize = 2000;

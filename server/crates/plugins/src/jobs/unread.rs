@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use regex::Regex;
 
-use crate::bash::capture::{Capture, keep_last};
+use crate::capture::{Capture, keep_last};
 
 /// A longer line can no longer be redrawn, and a longer match may be missed.
 const SPAN: usize = 4096;

@@ -12,7 +12,7 @@ use super::catalog::{Listed, list};
 use super::connect::Fault;
 use super::content::Content;
 use super::server::Server;
-use crate::bash::capture::Capture;
+use crate::capture::Capture;
 
 #[derive(Clone)]
 pub struct Remote {

@@ -1,4 +1,4 @@
-//! How every HTTP client of belay is set up. This is no plugin.
+//! How every HTTP client of belay is set up.
 
 use std::net::IpAddr;
 use std::path::Path;

@@ -1,5 +1,5 @@
 //! What instructions and skills share: files that enter a request although no call asked for them,
-//! and the memory of what the model has been told. This is no plugin.
+//! and the memory of what the model has been told.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
