@@ -17,7 +17,7 @@ pub struct Confinement {
     pub writable: Vec<PathBuf>,
     /// Read-only, although inside a writable folder.
     pub protected: Vec<PathBuf>,
-    /// Protected as well, but only once they exist. See [`Scripts`](crate::Scripts).
+    /// Protected as well, but only once they exist. See [`UserScripts`](crate::UserScripts).
     pub scripts: Vec<PathBuf>,
     pub secret: Vec<PathBuf>,
     /// Can be read, although inside a secret folder. One that is a link counts for nothing.

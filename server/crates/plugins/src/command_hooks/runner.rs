@@ -34,8 +34,8 @@ impl Runner {
     }
 
     /// As they are now. While a file is broken, only those of the config count.
-    pub fn scripts(&self) -> Scripts {
-        let (mut scripts, here) = (Scripts(self.files.clone()), Path::new(""));
+    pub fn scripts(&self) -> UserScripts {
+        let (mut scripts, here) = (UserScripts(self.files.clone()), Path::new(""));
         let table = self
             .table()
             .or_else(|_| self.config.table(&[]).map(Arc::new));

@@ -81,7 +81,7 @@ pub async fn prepare(
         confinement: Confinement {
             writable,
             protected: workspace.protected(|it| it.canonicalize().unwrap_or(it.into())),
-            scripts: Scripts::places(&view, root, home.as_deref()),
+            scripts: UserScripts::places(&view, root, home.as_deref()),
             secret,
             cell: Some(cell),
             ..Confinement::default()

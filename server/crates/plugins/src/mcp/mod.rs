@@ -42,7 +42,7 @@ impl Plugin for Mcp {
         tables.retain(|_, table| table.enabled);
         let (workspace, stop) = (cx.need::<Workspace>()?, CancellationToken::new());
         let prefixes = names::prefixes(tables.keys());
-        let (mut servers, mut scripts) = (Vec::new(), Scripts::default());
+        let (mut servers, mut scripts) = (Vec::new(), UserScripts::default());
         for ((name, table), prefix) in tables.into_iter().zip(prefixes) {
             let surroundings = server::Surroundings {
                 scope: cx.scope(),

@@ -138,7 +138,7 @@ impl Server {
         Isolation::Confined(Confinement {
             writable: vec![self.around.root.clone()],
             protected: PROTECTED.map(|name| self.around.root.join(name)).into(),
-            scripts: Scripts::places(view, &self.around.root, std::env::home_dir().as_deref()),
+            scripts: UserScripts::places(view, &self.around.root, std::env::home_dir().as_deref()),
             secret,
             ..Confinement::default()
         })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use belay_kernel::View;
-use belay_seams::{Confinement, Host, Scripts, Workspace, forbids, is_protected_name};
+use belay_seams::{Confinement, Host, UserScripts, Workspace, forbids, is_protected_name};
 
 use super::Config;
 
@@ -115,7 +115,7 @@ pub fn resolve(
     let closed = closed.any(|it| it.starts_with(&skills) || skills.starts_with(it));
     let originals = config.secret.iter().filter(|it| !it.starts_with('~'));
     let originals = originals.filter_map(|it| Some(original.as_ref()?.join(it)));
-    let scripts = Scripts::places(view, root, home.as_deref());
+    let scripts = UserScripts::places(view, root, home.as_deref());
     // A copy lacks the scripts that git ignores, and a command must not supply them.
     let held = scripts.iter().filter(|_| original.is_some()).cloned();
     let protected = workspace.protected(real).into_iter().chain(held);

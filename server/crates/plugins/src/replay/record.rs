@@ -240,7 +240,7 @@ impl Hooks {
             opened: workspace.opened.clone(),
             config_dir: self.workspace.config_dir.clone(),
             data_dir: self.workspace.data_dir.clone(),
-            scripts: Scripts::registered(view),
+            scripts: UserScripts::registered(view),
             ..Setup::default()
         };
         for plugin in self.scope.report().unwrap_or_default() {

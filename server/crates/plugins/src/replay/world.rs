@@ -32,7 +32,7 @@ impl Plugin for RecordedMachine {
         cx.provide(Arc::new(self.workspace()));
         cx.provide::<dyn Clock>(Arc::new(self.clone()));
         cx.provide::<dyn Host>(Arc::new(self.clone()));
-        cx.add(Self::ID, Arc::new(Scripts(self.1.scripts.clone())));
+        cx.add(Self::ID, Arc::new(UserScripts(self.1.scripts.clone())));
         Ok(())
     }
 }

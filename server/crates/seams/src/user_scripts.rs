@@ -4,10 +4,8 @@ use std::path::{Path, PathBuf};
 
 use belay_kernel::View;
 
-seam!(Scripts => "scripts");
+seam!(UserScripts => "user-scripts");
 
-/// Claude Code's hooks and their settings are there, whether or not belay runs them.
-const FOLDER: &str = ".claude";
 const EXTENSIONS: [&str; 14] = [
     "bash", "cjs", "jar", "js", "lua", "mjs", "mts", "php", "pl", "py", "rb", "sh", "ts", "zsh",
 ];
@@ -21,9 +19,12 @@ const STARTS: [(&str, &str); 4] = [
 
 /// What one plugin runs outside the sandbox. A path is absolute, from `~` or from the workspace.
 #[derive(Default)]
-pub struct Scripts(pub Vec<PathBuf>);
+pub struct UserScripts(pub Vec<PathBuf>);
 
-impl Scripts {
+impl UserScripts {
+    /// Claude Code's hooks and their settings are there, whether or not belay runs them.
+    pub const FOLDER: &str = ".claude";
+
     pub fn registered(view: &View) -> Vec<PathBuf> {
         let all = view.all::<Self>().flat_map(|it| &it.value.0);
         all.cloned().collect()
@@ -35,7 +36,9 @@ impl Scripts {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => root.join(path),
         };
-        let all = Self::registered(view).into_iter().chain([FOLDER.into()]);
+        let all = Self::registered(view)
+            .into_iter()
+            .chain([Self::FOLDER.into()]);
         all.map(full).collect()
     }
 
