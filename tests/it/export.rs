@@ -73,6 +73,7 @@ fn an_import_brings_no_permissions_and_reaches_nothing_outside() {
         outside.clone(),
         from.path(".git/config"),
         from.path("linked/a"),
+        from.path(".claude/hook"),
     ] {
         from.write(path, "old\n");
     }
@@ -80,6 +81,7 @@ fn an_import_brings_no_permissions_and_reaches_nothing_outside() {
         edit(outside.to_str().unwrap()),
         edit(".git/config"),
         edit("linked/a"),
+        edit(".claude/hook"),
         Reply::text("Done."),
     ]);
     let from = from.with_model(&model);
@@ -96,16 +98,22 @@ fn an_import_brings_no_permissions_and_reaches_nothing_outside() {
     lsp.event(&session, "turn/end");
 
     to.write(".git/config", "new\n");
+    to.write(".claude/hook", "new\n");
     to.write(to.home.join("a"), "new\n");
     std::os::unix::fs::symlink(&to.home, to.path("linked")).unwrap();
     import(&to, &exported(&from));
     to.run(&["revert", "last"]);
-    for path in [outside.clone(), to.path(".git/config"), to.home.join("a")] {
+    for path in [
+        outside.clone(),
+        to.path(".git/config"),
+        to.path(".claude/hook"),
+        to.home.join("a"),
+    ] {
         assert_eq!(to.read(path), "new\n");
     }
     to.write(&outside, "old\n");
     let results = to.turn(&["--resume", "last"], [edit(outside.to_str().unwrap())]);
-    assert!(results[3].text.starts_with("TOOL_DENIED"), "{results:?}");
+    assert!(results[4].text.starts_with("TOOL_DENIED"), "{results:?}");
     assert_eq!(to.read(&outside), "old\n");
     to.run(&["replay", "last"]).ok();
 }

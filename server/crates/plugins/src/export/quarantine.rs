@@ -58,7 +58,8 @@ pub(super) fn moved(path: &Path, from: &Path, to: &Path) -> Option<String> {
             return None;
         };
         moved.push(name);
-        if belay_seams::is_protected_name(name) || moved.is_symlink() {
+        let holds_hooks = name.eq_ignore_ascii_case(belay_seams::UserScripts::FOLDER);
+        if holds_hooks || belay_seams::is_protected_name(name) || moved.is_symlink() {
             return None;
         }
     }
