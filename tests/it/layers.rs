@@ -70,10 +70,12 @@ fn the_session_folds_reach_nothing_outside_their_events() {
 
 #[test]
 fn a_plugin_knows_no_other_but_those_that_it_is_built_on() {
-    let built_on: [(&str, &[&str]); 9] = [
+    let built_on: [(&str, &[&str]); 11] = [
+        ("export", &["workflows"]),
+        ("installed", &["subprocess"]),
         ("jobs", &["bash"]),
         ("language_servers", &["local_fs"]),
-        ("presets", &["model", "permissions", "remote"]),
+        ("presets", &["model", "permissions", "remote", "tools"]),
         (
             "remote",
             &["local_fs", "sandbox", "subprocess", "symbols", "workspace"],
@@ -88,6 +90,7 @@ fn a_plugin_knows_no_other_but_those_that_it_is_built_on() {
                 "installed",
                 "memory_store",
                 "subagents",
+                "workflows",
             ],
         ),
         ("sandbox", &["local_fs"]),
