@@ -284,3 +284,39 @@ fn a_terminal_is_asked_and_a_rejection_reaches_the_model() {
     assert_eq!(paths.map(|path| world.exists(path)), [true, false, false]);
     assert!(model.request(3).texts("tool")[1].contains("not that one"));
 }
+
+#[test]
+fn ctrl_c_ends_a_slash_command_that_waits_for_the_model() {
+    let gate = Gate::default();
+    let model = Model::script([Reply::text("Hi."), Reply::text("Notes.").held(&gate)]);
+    let world = World::new().with_model(&model);
+    world.run(&["run", "Go."]).ok();
+    let running = world.spawn(&["run", "--resume", "last", "/handoff"]);
+    model.request(2);
+    assert!(running.interrupt().fails(130).contains("Cancelled"));
+    gate.open();
+    assert_eq!(world.run(&["sessions"]).ok().lines().count(), 1);
+}
+
+#[test]
+fn a_command_that_makes_a_document_names_it() {
+    let model = Model::script([Reply::text("Hi.")]);
+    let world = World::new().with_model(&model);
+    world.run(&["run", "Knot it."]).ok();
+    let output = world.run(&["run", "--resume", "last", "/request 1"]);
+    let path = output.stderr.split_once("Written to ").expect("a path").1;
+    assert!(world.read(path.trim()).contains("Knot it."));
+}
+
+#[test]
+fn a_model_that_only_the_preset_names_is_enough_to_start_and_to_resume() {
+    let model = Model::script([Reply::text("One."), Reply::text("Two.")]);
+    let world = World::new().with_env("BELAY_BASE_URL", model.url());
+    world.config("[presets.own]\nmodel = 'scripted'");
+    world.run(&["run", "Go."]).fails(2);
+    assert_eq!(world.run(&["run", "--preset", "own", "Go."]).ok(), "One.\n");
+    assert_eq!(
+        world.run(&["run", "--resume", "last", "On."]).ok(),
+        "Two.\n"
+    );
+}

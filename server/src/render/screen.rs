@@ -175,11 +175,15 @@ impl Screen {
     }
 
     /// Writes what is left, and fails if any of stdout was lost to anything but a reader that left.
-    pub fn finish(mut self) -> anyhow::Result<ExitCode> {
+    pub fn finish(&mut self) -> anyhow::Result<ExitCode> {
         self.end_line();
         self.flush();
         self.hide_spinner();
-        match self.failure.filter(|it| !crate::exit::reader_left(it)) {
+        match self
+            .failure
+            .take()
+            .filter(|it| !crate::exit::reader_left(it))
+        {
             Some(error) => anyhow::bail!("cannot write to stdout: {error}"),
             None => Ok(ExitCode::SUCCESS),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use belay_protocol::*;
-use belay_seams::{Agent, Events, Store};
+use belay_seams::{Agent, Events, Show, Store};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
@@ -81,11 +81,36 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    pub async fn follow(mut self) -> Result<ExitCode> {
-        let mut idle = self.agent.idle();
+    /// `start` gives the agent its work. It is watched too, since a slash command can take a whole turn.
+    pub async fn follow(
+        mut self,
+        start: impl Future<Output = Result<Option<Show>>>,
+    ) -> Result<ExitCode> {
+        let started = self.watch(start).await;
+        let next = match started {
+            Ok(Some(Show::Session(id))) => Some(format!("Go on with: belay run --resume {id}")),
+            Ok(Some(Show::Document(path))) => Some(format!("Written to {}", path.display())),
+            Ok(None) => None,
+            Err(error) => return self.screen.finish().and(Err(error)),
+        };
+        if self.cancelled {
+            // The turn may have begun after the signal.
+            self.agent.cancel();
+        }
+        let idle = self.agent.idle();
+        self.watch(idle).await;
+        if let Some(next) = next {
+            self.screen.line(&[(style::PLAIN, &next)]);
+        }
+        self.conclude()
+    }
+
+    /// A signal cancels the turn but does not drop `work`, which may be half-way through a revert.
+    async fn watch<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
         let mut frames = interval_at(Instant::now() + FRAME, FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        loop {
+        let done = loop {
             self.screen.flush();
             if self.screen.is_closed() && !self.cancelled {
                 self.cancel();
@@ -111,14 +136,14 @@ impl<'a> Follower<'a> {
                 reply = self.approver.reply() => {
                     self.approver.take_reply(reply, self.agent.session(), &mut self.screen);
                 }
-                () = &mut idle => break,
+                done = &mut work => break done,
                 _ = frames.tick(), if spins => self.screen.spin(&self.transcript.status()),
             }
-        }
+        };
         while let Ok(event) = self.events.try_recv() {
             self.take(&event);
         }
-        self.conclude()
+        done
     }
 
     fn cancel(&mut self) {

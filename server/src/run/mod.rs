@@ -11,7 +11,7 @@ use anyhow::Result;
 use belay_kernel::Scope;
 use belay_plugins::{goals, workflows};
 use belay_protocol::{InboxKind, SessionSet, UserMessage};
-use belay_seams::{Agent, Agents, Model, Session, Show, SlashCommand, Store, submit};
+use belay_seams::{Agent, Agents, Model, Preset, Session, Show, SlashCommand, Store, submit};
 use belay_session::State;
 
 use crate::args::{Options, Run};
@@ -34,31 +34,7 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
         .await?;
         let follower = Follower::new(&*agent, &args)?;
         override_settings(scope, agent.session(), options)?;
-        let say = |text| {
-            let message = UserMessage {
-                text,
-                ..UserMessage::default()
-            };
-            submit(&agent, InboxKind::FollowUp, message)
-        };
-        if args.plan {
-            say("/plan".into()).await?;
-        }
-        if let Some(goal) = &args.goal {
-            goals::set(agent.session(), goal, args.check.as_deref())?;
-        }
-        match prompt {
-            Some(text) => {
-                if let Some(Show::Session(id)) = say(text).await? {
-                    writeln!(io::stderr(), "Go on with: belay run --resume {id}")?;
-                }
-            }
-            None if workflows::broke_off(agent.session()) => {
-                _ = say(workflows::RESUME.into()).await?
-            }
-            None => agent.wake(),
-        }
-        let status = follower.follow().await;
+        let status = follower.follow(start(&agent, &args, prompt)).await;
         name_jobs(agent.session());
         status
     }
@@ -68,6 +44,30 @@ pub async fn run(scope: &Scope, args: Run, options: &Options) -> Result<ExitCode
         crate::sessions::archive_briefly(&scope.view());
     }
     status
+}
+
+async fn start(agent: &Arc<dyn Agent>, args: &Run, prompt: Option<String>) -> Result<Option<Show>> {
+    let say = |text| {
+        let message = UserMessage {
+            text,
+            ..UserMessage::default()
+        };
+        submit(agent, InboxKind::FollowUp, message)
+    };
+    if args.plan {
+        say("/plan".into()).await?;
+    }
+    if let Some(goal) = &args.goal {
+        goals::set(agent.session(), goal, args.check.as_deref())?;
+    }
+    let resume = || workflows::broke_off(agent.session()).then(|| workflows::RESUME.into());
+    match prompt.or_else(resume) {
+        Some(text) => Ok(say(text).await?),
+        None => {
+            agent.wake();
+            Ok(None)
+        }
+    }
 }
 
 /// Says which jobs and subagents are about to end with the session: those that their commands offer to end.
@@ -88,13 +88,25 @@ async fn open(
     resume: Option<&str>,
     preset: Option<String>,
 ) -> Result<Arc<dyn Agent>> {
-    // Asked first, so that a missing setting leaves no empty session behind.
-    scope.view().get::<dyn Model>()?.route(&State::default())?;
+    let model = scope.view().get::<dyn Model>()?;
+    // A preset or a session may name a model where the config names none.
+    let check = |state: &State| {
+        model
+            .route(&State::default())
+            .or_else(|_| model.route(state))
+    };
     let Some(name) = resume else {
+        let mut state = State::default();
+        if let Some(name) = &preset {
+            state.settings = Preset::named(&scope.view(), name)?.settings.clone();
+        }
+        // Asked first, so that a missing setting leaves no empty session behind.
+        check(&state)?;
         return Ok(agents.create(preset).await?);
     };
     let id = scope.view().get::<dyn Store>()?.resolve(name)?;
     let agent = agents.open(&id).await?;
+    agent.session().state(check)?;
     if preset.is_some() && agent.session().state(|state| state.preset != preset) {
         let why = format!("session {id} keeps the preset that it began with; leave out --preset");
         return Err(usage(why));
