@@ -47,13 +47,22 @@ fn every_set_counts_on_either_side_of_the_subcommand() {
 
 #[test]
 fn secrets_are_not_printed() {
-    let world = World::new()
-        .with_env("BELAY_API_KEY", "hunter2")
-        .with_env("BELAY_BASE_URL", "http://me:hunter2@127.0.0.1:1/v1");
+    let world = World::new().with_env("BELAY_API_KEY", "hunter2").with_env(
+        "BELAY_BASE_URL",
+        "http://me:hunter2@127.0.0.1:1/v1?key=hunter2",
+    );
+    world.config(
+        "[mcp.servers.a]\ncommand = 'true'\nenv = { PAT = 'hunter2' }\n\
+         args = ['--api-key', 'hunter2', '--token=hunter2', 'postgres://me:hunter2@db/x', \
+         'Authorization: Bearer hunter2', 'env MY_TOKEN=hunter2 serve', '--plain']\n\
+         [mcp.servers.b]\nurl = 'http://127.0.0.1:1/'\nheaders = { X-Auth = 'hunter2' }",
+    );
     for args in [&["config"][..], &["config", "--json"]] {
         let shown = world.run(args).ok();
         assert!(
-            shown.contains("model.api_key") && !shown.contains("hunter2"),
+            shown.contains("model.api_key")
+                && shown.contains("--plain")
+                && !shown.contains("hunter2"),
             "{shown}"
         );
     }
