@@ -255,3 +255,16 @@ fn live_tools_run_in_a_copy_and_write_nowhere_else() {
     assert!(diverges(&world, &["last", "--live-tools"]).contains("TOOL_DENIED"));
     assert!(!outside.exists());
 }
+
+#[test]
+fn another_preset_brings_its_mode_and_takes_the_recorded_one_away() {
+    let world = World::new();
+    world.config("[presets.careful]\nmode = 'read-only'\n[presets.plain]\ndescription = 'Plain'");
+    world.turn(&[], [write("a")]);
+    let report = diverges(&world, &["last", "--preset", "careful"]);
+    assert!(report.contains("+text: Permissions: read-only"), "{report}");
+    world.turn(&["--preset", "careful"], [write("b")]);
+    world.run(&["replay", "last", "--preset", "careful"]).ok();
+    let report = diverges(&world, &["last", "--preset", "plain"]);
+    assert!(report.contains("-text: Permissions: read-only"), "{report}");
+}

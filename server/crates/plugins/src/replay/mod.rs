@@ -8,6 +8,7 @@ mod installed;
 mod model;
 mod offer;
 mod player;
+mod preset;
 mod record;
 mod score;
 mod scripts;
@@ -123,16 +124,16 @@ async fn replay_one(
     stored: Vec<Event>,
     what_if: &WhatIf,
 ) -> AgentResult<Replayed> {
-    let events = stored.iter().cloned().map(|mut event| {
-        event.body = quarantine::released(&event.body).unwrap_or(event.body);
-        if let (Body::SessionStart(start), Some(preset)) = (&mut event.body, &what_if.preset) {
-            start.preset = Some(preset.clone());
+    let mut events = stored.clone();
+    for event in &mut events {
+        if let Some(body) = quarantine::released(&event.body) {
+            event.body = body;
         }
-        if let (Body::SessionFork(fork), Some(_)) = (&mut event.body, &what_if.preset) {
-            fork.preset = None;
-        }
-        Arc::new(event)
-    });
+    }
+    if let Some(name) = &what_if.preset {
+        preset::swap(&mut events, name);
+    }
+    let events = events.into_iter().map(Arc::new);
     let player = Arc::new(Player::new(score::Score::new(events.collect())));
     let (mut setup, mut origin) = (Setup::default(), Origin::default());
     let mut open: Option<Tree> = None;

@@ -95,6 +95,7 @@ impl Scopes {
         for assignment in &self.what_if.set {
             config.assign("--set", assignment)?;
         }
+        super::preset::set_mode(&mut config, &self.what_if);
         // When each call ended is part of the recording, so no pool may hold one back.
         config.assign("replay", "tools.parallel=65535")?;
         drop(self.outer.apply(self.plugins.clone(), config)?);
