@@ -396,3 +396,29 @@ fn a_workflow_and_its_calls_show_nested_in_the_chat_file() {
         assert!(chat.0.text.contains(line), "{}", chat.0.text);
     }
 }
+
+#[test]
+fn typing_in_the_transcript_moves_to_the_draft_and_an_undo_moves_nothing() {
+    for name in EDITORS {
+        let model = Model::script([Reply::text("An answer.")]);
+        let world = World::new().with_model(&model);
+        let mut chat = Chat::open(&world, name);
+        let welcome = chat.0.text.clone();
+        chat.send("Hi.");
+        let drawn =
+            |chat: &Chat| chat.0.text.contains("An answer.\n") && chat.0.text.contains("ready");
+        chat.until(drawn);
+        chat.0.set_text(&welcome);
+        chat.until(drawn);
+        assert_eq!(chat.draft(), "");
+
+        chat.write("Mine.");
+        let mut expected = String::from("Mine.\n");
+        for keys in ["w", "hy", " ", "内?"] {
+            chat.0.type_after("An ans", keys);
+            expected += keys;
+            chat.until(drawn);
+            assert_eq!(chat.draft(), expected);
+        }
+    }
+}

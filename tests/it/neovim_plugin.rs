@@ -157,7 +157,7 @@ fn an_edit_is_approved_from_its_diff_and_one_hunk_is_reverted() {
     let nvim = start(&world, WIDE);
     // In one burst: each command must take effect ahead of the next.
     nvim.enter(":Belay new\r:Belay mode ask\r:Belay send Shout.");
-    nvim.shows("needs approval");
+    nvim.shows("belay: needs approval");
     nvim.enter(":Belay diff");
     let screen = nvim.shows(" before");
     let side_by_side = |line: &str| line.contains("two") && line.contains("TWO");
@@ -246,7 +246,8 @@ fn planning_in_neovim_shows_the_list_the_question_and_the_plan() {
     nvim.shows("Answer:");
     nvim.enter("A week");
     nvim.shows("Keep entries for ever.");
-    nvim.enter(":Belay reject Let them expire");
+    nvim.shows("ask for changes");
+    nvim.enter(":Belay send Let them expire");
     nvim.shows("Expire entries.");
     nvim.enter(":Belay approve");
     nvim.shows("All done.");

@@ -4,7 +4,7 @@ mod goals;
 
 use serde_json::{Value, json};
 
-use crate::support::lsp::Lsp;
+use crate::support::lsp::{Lsp, events_in};
 use crate::support::terminal::{Terminal, with_editors};
 use crate::support::{Model, Reply, World, wait_until};
 
@@ -327,4 +327,50 @@ fn a_handoff_carries_the_list() {
         "{}",
         request.body
     );
+}
+
+#[test]
+fn a_follow_up_replies_to_a_waiting_question_or_plan_and_a_command_does_not() {
+    let model = Model::script(tour());
+    let world = World::new().with_model(&model);
+    world.write(
+        ".agents/skills/ship/SKILL.md",
+        "---\ndescription: Ship\n---\nShip it.",
+    );
+    let mut lsp = Lsp::start(&world);
+    let session = lsp.new_session();
+    lsp.say("followUp", &session, "/plan Add a cache.");
+    let asked = |lsp: &mut Lsp, text: &str| {
+        lsp.find(text, |message| {
+            let mut events = events_in(message, &session).iter();
+            let asks =
+                |it: &&Value| it["type"] == "approval/asked" && it.to_string().contains(text);
+            events.find(asks).map(|it| it["seq"].clone())
+        })
+    };
+    asked(&mut lsp, "Which store?");
+    lsp.request(
+        "agent/followUp",
+        json!({"sessionId": session, "text": "/ship"}),
+    );
+    let queued = lsp.request("agent/status", json!({"sessionId": session}))["queued"][0].take();
+    lsp.request(
+        "agent/editQueued",
+        json!({"sessionId": session, "id": queued["id"]}),
+    );
+    for (text, reply) in [
+        ("Which store?", "2"),
+        ("For how long?", "A week"),
+        ("Keep entries for ever.", "Let them expire"),
+    ] {
+        asked(&mut lsp, text);
+        lsp.say("followUp", &session, reply);
+    }
+    let id = asked(&mut lsp, "Expire entries.");
+    lsp.request(
+        "agent/decide",
+        json!({"sessionId": session, "id": id, "decision": "once"}),
+    );
+    lsp.event(&session, "turn/end");
+    toured(&world, &model);
 }

@@ -13,7 +13,8 @@ export async function plan(editor: Editor): Promise<void> {
   await editor.say("/plan Add a cache.");
   await chat.locator(".checklist .active", { hasText: "Choose a store" }).waitFor();
   await chat.getByRole("button", { name: "Redis" }).click();
-  await type("Your answer", "A week");
+  await chat.getByRole("textbox", { name: "Your answer" }).waitFor();
+  await editor.say("A week");
   await chat.locator(".plan li", { hasText: "Keep entries for ever." }).waitFor();
   await type("Or say what to change", "Let them expire");
   await chat.locator(".plan li", { hasText: "Expire entries." }).waitFor();

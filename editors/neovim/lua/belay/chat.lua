@@ -9,6 +9,7 @@ local server = require("belay.server")
 local session = require("belay.session")
 local status = require("belay.status")
 local text = require("belay.text")
+local transcript = require("belay.transcript")
 local view = require("belay.view")
 require("belay.highlights")
 
@@ -34,8 +35,14 @@ end
 
 ---@return string
 local function prompt_bar()
-  local busy = session.transcript.running
-  local keys = busy and config.hints({ "steer", "steer" }, { "send", "follow up" }, { "cancel", "cancel" })
+  local asked = (transcript.approval(session.transcript) or {}).data or {}
+  local reply = asked.choices and "answer" or asked.plan and "ask for changes"
+  local keys = reply and config.hints({ "send", reply }, { "cancel", "cancel" })
+    or session.transcript.running and config.hints(
+      { "steer", "steer" },
+      { "send", "follow up" },
+      { "cancel", "cancel" }
+    )
     or config.hints({ "send", "send" }, { "help", "help" })
   local hunks = review.count()
   return " " .. text.bar(keys) .. "%=%<" .. text.bar({ { hunks > 0 and hunks .. " to review " or "", "BelayOk" } })

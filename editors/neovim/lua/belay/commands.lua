@@ -135,12 +135,12 @@ local function pick(name)
   end)
 end
 
----Asks the server nothing first, so that `:Belay mode ask` holds for a message sent right after it.
+---`:Belay mode ask` holds for a message that is sent right after it.
 ---@param name string
 ---@param argument string
 local function slash(name, argument)
   chat.open()
-  local function run()
+  session.with_command(name, function()
     if not session.command(name) then
       messages.warn(("There is no :Belay %s. To ask the agent, use :Belay send TEXT."):format(name))
     elseif argument == "" then
@@ -148,13 +148,6 @@ local function slash(name, argument)
     else
       session.send("agent/followUp", ("/%s %s"):format(name, argument))
     end
-  end
-  session.with(function()
-    if session.command(name) then
-      return run()
-    end
-    -- The list may not have come yet, or a skill may be newer than it.
-    session.list_commands(run)
   end)
 end
 

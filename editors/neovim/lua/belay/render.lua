@@ -131,8 +131,12 @@ end
 ---@param open boolean
 local function add_approval(rows, asked, title, open)
   M.paragraph(rows, ASKING, asked.reason, "BelayWarning")
+  -- Among the choices 2, 4 and 8, a typed 2 must not mean 4.
+  local numbered = not vim.iter(asked.choices or {}):any(function(choice)
+    return choice:match("^%+?%d+$")
+  end)
   for index, choice in ipairs(asked.choices or {}) do
-    M.paragraph(rows, ASKING, index .. ". " .. choice)
+    M.paragraph(rows, ASKING, (numbered and index .. ". " or "- ") .. choice)
   end
   if asked.command and asked.command ~= title then
     M.paragraph(rows, ASKING, asked.command)
@@ -232,7 +236,8 @@ function kinds.reasoning(block, open)
 end
 
 function kinds.divider(block, open)
-  local rows = { M.row({ { "──── Earlier messages were summarised ────", "BelayDim" } }) }
+  local what = block.data.keep and "results were shortened" or "messages were summarised"
+  local rows = { M.row({ { ("──── Earlier %s ────"):format(what), "BelayDim" } }) }
   return open and M.paragraph(rows, BAR, block.data.text, "BelayDim") or rows
 end
 

@@ -203,6 +203,29 @@ function M.list_commands(done)
   end)
 end
 
+---Runs `job` once the commands are listed, unless `name` is known already. Later messages wait for it.
+---@param name string
+---@param job fun()
+function M.with_command(name, job)
+  M.with(function(id)
+    if M.command(name) then
+      return job()
+    end
+    local hold = { held = {} }
+    local function release(failure)
+      if opening == hold then
+        settle(failure)
+      end
+    end
+    opening = hold
+    table.insert(waiting, 1, { run = job, failed = function() end })
+    server.request("agent/listCommands", { sessionId = id }, function(list)
+      M.commands = list.commands
+      release()
+    end, release)
+  end)
+end
+
 ---Sent as a request, so that the caller learns of a message that did not arrive.
 ---@param method "agent/followUp"|"agent/steer"
 ---@param text string
@@ -213,7 +236,8 @@ function M.send(method, text, attachments, failed)
   messages.clear()
   M.with(function(id)
     -- A command may change the session, so the next message waits for its answer.
-    local hold = M.command(text:match("^%s*/(%S+)")) and { held = {} }
+    -- Its shape decides, since the list of commands may not have come yet.
+    local hold = text:match("^%s*/%S") and { held = {} }
     local function release()
       if hold and opening == hold then
         settle()

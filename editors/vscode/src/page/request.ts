@@ -32,10 +32,9 @@ function headerParts({ system, tools }: RequestHeader): HTMLElement[] {
   ];
 }
 
-function images(event: Event, seen: Seen): Image[] {
+function images(event: Event): Image[] {
   if (event.type === "user/message") return (event.data.attachments ?? []).flatMap((it) => it.image ?? []);
-  // A shortened result has lost its images.
-  return event.type === "tool/result" && seen.since === seen.seq ? (event.data.images ?? []) : [];
+  return event.type === "tool/result" ? (event.data.images ?? []) : [];
 }
 
 function message(log: Log, seen: Seen, fresh: boolean): HTMLElement | undefined {
@@ -45,7 +44,7 @@ function message(log: Log, seen: Seen, fresh: boolean): HTMLElement | undefined 
   const texts = [
     seen.text ?? event.data.text,
     ...calls.map((call) => `${call.name} ${call.arguments}`),
-    ...images(event, seen).map(({ mediaType, width, height }) => `[${mediaType}, ${width} × ${height}]`),
+    ...images(event).map(({ mediaType, width, height }) => `[${mediaType}, ${width} × ${height}]`),
   ].filter(Boolean);
   const name = NAMES[event.type] ?? event.type;
   const tag = joined(seen.since > seen.seq && "shortened", fresh && "new");

@@ -53,6 +53,7 @@ export class Composer {
     this.input.placeholder = running
       ? "Steer this turn, or follow up after it"
       : "Ask belay: @ for files, / for commands";
+    if (status?.approvals.length) this.input.placeholder = "Reply to a question or a plan, or else follow up";
     this.mode.textContent = status?.mode ?? "";
     this.model.textContent = status ? (status.model ?? "no model") : "";
     this.used.textContent = status ? usage(status) : "";

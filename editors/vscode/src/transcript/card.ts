@@ -79,11 +79,14 @@ function field(label: string, send: (text: string) => void): HTMLInputElement {
 
 function question({ seq, reason }: Asked, choices: string[], actions: Actions): HTMLElement {
   const answer = (text: string) => actions.decide(seq, "once", text);
+  // A number that is sent as a message picks its choice, unless a choice is itself a number.
+  const numbered = !choices.some((choice) => /^\+?\d+$/.test(choice));
+  const label = (choice: string, index: number) => (numbered ? `${index + 1}. ` : "") + visible(choice);
   return el(
     "div",
     "approval question",
     el("p", "plain", visible(reason)),
-    ...choices.map((choice) => button("secondary", visible(choice), () => answer(choice))),
+    ...choices.map((choice, index) => button("secondary", label(choice, index), () => answer(choice))),
     field(choices.length ? "Or give another answer" : "Your answer", answer),
     button("link", "Give no answer", () => actions.decide(seq, "reject")),
   );

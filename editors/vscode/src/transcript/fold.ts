@@ -96,17 +96,22 @@ export class Fold {
         this.calls.set(event.seq, call);
         return this.changed(call);
       }
-      case "approval/asked":
-        return this.update(event.parent, (call) => {
-          call.waiting = { ...event.data, seq: event.seq };
-          call.plan = event.data.plan;
-          this.calls.set(event.seq, call);
-        });
-      case "approval/decided":
-        return this.update(event.data.id, (call) => {
+      case "approval/asked": {
+        const { seq, data } = event;
+        // A subagent in the background asks under a call that has ended, and gets a card of its own.
+        const own: Call = { kind: "call", seq, name: data.tool, title: data.title, output: "" };
+        this.calls.set(seq, this.calls.get(event.parent ?? 0) ?? own);
+        return this.update(seq, (call) => Object.assign(call, { waiting: { ...data, seq }, plan: data.plan }));
+      }
+      case "approval/decided": {
+        const { id, decision, message } = event.data;
+        return this.update(id, (call) => {
           call.waiting = undefined;
-          this.calls.delete(event.data.id);
+          const card = { summary: decision, failed: decision === "reject" || decision === "withdrawn" };
+          if (call.seq === id) call.result = { callId: "", text: message ?? "", card };
+          this.calls.delete(id);
         });
+      }
       case "tool/output":
         return this.update(event.parent, (call) => (call.output = (call.output + event.data.text).slice(-LIVE_OUTPUT)));
       case "tool/result":

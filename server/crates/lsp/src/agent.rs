@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use belay_protocol::*;
-use belay_seams::{Agent, Agents, FileFinder, Show, Store, attach, list_commands, status, submit};
+use belay_seams::{Agent, Agents, FileFinder, Show, Store, list_commands, status};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tower_lsp_server::jsonrpc::{Error, ErrorCode, Id, Request, Result};
 
-use crate::failed;
 use crate::folders::service;
 use crate::front::{Front, Phase};
+use crate::{failed, typed};
 
 impl Front {
     pub async fn agent_method(&mut self, request: Request) {
@@ -100,7 +100,6 @@ impl Front {
         let preset = params.preset.or(self.folders.setup.default_preset.clone());
         let agent = agents.create(preset).await.map_err(failed)?;
         let session_id = agent.session().id().clone();
-        self.session_used(&*agent);
         self.session_used(&*agent);
         let last_seq = self.sessions.subscribe(agent).last_seq;
         let events = read(&*store, &session_id, 0, last_seq)?;
@@ -200,17 +199,7 @@ impl Front {
         self.session_used(&*agent);
         let handle = self.handle.clone();
         self.sessions.in_order(&params.session_id, async move {
-            let sent = match kind {
-                InboxKind::Inject => {
-                    async {
-                        agent
-                            .send(kind, attach(agent.session(), message).await?)
-                            .map(|_| None)
-                    }
-                    .await
-                }
-                _ => submit(&agent, kind, message).await,
-            };
+            let sent = typed::deliver(&agent, kind, message).await;
             let sent = sent.map(|show| match show {
                 Some(Show::Session(session_id)) => {
                     outbox.notify(method::SWITCH_SESSION, SessionRef { session_id });

@@ -3,11 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use belay_protocol::{
-    ApprovalAsked, ApprovalDecided, ApprovalRef, Body, CallRef, DecideParams, Decision,
-};
-use belay_session::State;
-use belay_session::display::chosen;
+use belay_protocol::{ApprovalAsked, ApprovalRef, Body, CallRef, DecideParams, Decision};
 use serde_json::{Value, json};
 use tower_lsp_server::gen_lsp_types::*;
 use tower_lsp_server::jsonrpc::{Error, Result};
@@ -212,28 +208,6 @@ impl Front {
         })
         .await
     }
-}
-
-/// What a message typed in the chat decides: it answers a waiting question, or is feedback on a plan.
-pub fn typed_reply(state: &State, text: &str) -> Option<ApprovalDecided> {
-    state.approvals.iter().find_map(|(&id, event)| {
-        let Body::ApprovalAsked(asked) = &event.body else {
-            return None;
-        };
-        let (decision, message) = match &asked.choices {
-            Some(choices) => (Decision::Once, chosen(choices, text)),
-            None => asked
-                .plan
-                .as_ref()
-                .map(|_| (Decision::Reject, text.into()))?,
-        };
-        let message = Some(message);
-        Some(ApprovalDecided {
-            id,
-            decision,
-            message,
-        })
-    })
 }
 
 fn subject(asked: &ApprovalAsked) -> String {

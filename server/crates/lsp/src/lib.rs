@@ -25,6 +25,7 @@ mod sessions;
 mod standard;
 mod transport;
 mod trust;
+mod typed;
 
 pub use config_file::ConfigLanguage;
 pub use folders::Setup;

@@ -3,9 +3,11 @@
 use std::io::{BufWriter, Write};
 use std::sync::mpsc;
 
+use belay_session::display::prose;
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::oneshot;
+use tower_lsp_server::gen_lsp_types::MessageType;
 use tower_lsp_server::jsonrpc::{Id, Result};
 
 #[derive(Clone)]
@@ -74,7 +76,15 @@ impl Outbox {
     }
 
     pub fn show_error(&self, message: &str) {
-        let message = format!("belay: {message}");
-        self.notify("window/showMessage", json!({"type": 1, "message": message}));
+        self.show(MessageType::Error, message);
+    }
+
+    /// A message may quote a model or a file's name, and some editors print it to their terminal.
+    pub fn show(&self, level: MessageType, message: &str) {
+        let message = format!("belay: {}", prose(message));
+        self.notify(
+            "window/showMessage",
+            json!({"type": level, "message": message}),
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use belay_protocol::{CallRef, DiffResult, DocumentResult};
 use belay_seams::{AgentResult, Review};
 use serde_json::json;
-use tower_lsp_server::gen_lsp_types::ExecuteCommandParams;
+use tower_lsp_server::gen_lsp_types::{ExecuteCommandParams, MessageType};
 use tower_lsp_server::jsonrpc::Result;
 
 use crate::actions::Aside;
@@ -71,8 +71,8 @@ impl Front {
                 Err(_) => false,
             };
             if !shown {
-                let message = format!("belay: the editor did not open {}", path.display());
-                outbox.notify("window/showMessage", json!({"type": 3, "message": message}));
+                let message = format!("the editor did not open {}", path.display());
+                outbox.show(MessageType::Info, &message);
             }
         });
     }

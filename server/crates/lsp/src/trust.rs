@@ -32,9 +32,7 @@ impl Front {
         let mut diagnostics = BTreeMap::new();
         for offer in &offers {
             if !told.contains(offer) {
-                let message = format!("belay: {}", offer.message);
-                self.outbox
-                    .notify("window/showMessage", json!({"type": 2, "message": message}));
+                self.outbox.show(MessageType::Warning, &offer.message);
             }
             let range =
                 json!({"start": {"line": 0, "character": 0}, "end": {"line": 1, "character": 0}});

@@ -57,6 +57,12 @@ pub async fn all_commands(session: &Arc<Session>) -> BTreeMap<String, Offered> {
     all
 }
 
+/// The command that `text` would run if there is one of that name. A path is no name.
+pub fn command_name(text: &str) -> Option<&str> {
+    let name = text.split_whitespace().next()?.strip_prefix('/')?;
+    (!name.contains(['/', '.'])).then_some(name)
+}
+
 /// A fixed command waits for no source.
 pub async fn find_command(session: &Arc<Session>, name: &str) -> Option<Offered> {
     let view = session.view();
@@ -105,9 +111,7 @@ pub async fn submit_with(
 ) -> AgentResult<Option<Show>> {
     let text = message.text.trim();
     let (word, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let name = word
-        .strip_prefix('/')
-        .filter(|name| !name.contains(['/', '.']));
+    let name = command_name(text);
     let found = match name {
         Some(name) => find_command(agent.session(), name).await,
         None => None,

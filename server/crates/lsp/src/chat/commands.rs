@@ -5,16 +5,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use belay_protocol::{InboxKind, SessionRef, UserMessage, method};
-use belay_seams::{Show, SlashCommand, submit};
+use belay_seams::Show;
 use serde_json::{Value, json};
 use tower_lsp_server::gen_lsp_types::*;
 use tower_lsp_server::jsonrpc::{Error, Result};
 
 use super::layout::{Layout, written};
 use crate::actions::action;
-use crate::approvals::typed_reply;
-use crate::failed;
 use crate::front::Front;
+use crate::{failed, typed};
 
 pub const OPEN: &str = "belay.openChat";
 pub const SEND: &str = "belay.send";
@@ -100,11 +99,11 @@ impl Front {
         });
         // Helix does this without announcing it, so every editor is asked.
         let shown = self.request("window/showDocument", params);
-        let hint = json!({"type": 3, "message": format!("belay: open {} to chat", file.display())});
+        let hint = format!("open {} to chat", file.display());
         let handle = self.handle.clone();
         tokio::spawn(async move {
             if !shown.await {
-                handle.tell(|front| front.outbox.notify("window/showMessage", hint));
+                handle.tell(move |front| front.outbox.show(MessageType::Info, &hint));
             }
         });
         Ok(())
@@ -159,28 +158,10 @@ impl Front {
             None if kind != InboxKind::Steer => self.reveal_chat(file, false)?,
             None => {}
         }
-        let word = message.text.split_whitespace().next().unwrap_or_default();
-        let is_command = word.strip_prefix('/').is_some_and(|name| {
-            agent
-                .session()
-                .view()
-                .named::<dyn SlashCommand>(name)
-                .is_some()
-        });
-        let reply = (kind == InboxKind::FollowUp && message.attachments.is_empty() && !is_command)
-            .then(|| {
-                agent
-                    .session()
-                    .state(|state| typed_reply(state, &message.text))
-            })
-            .flatten();
         let (handle, file) = (self.handle.clone(), file.to_owned());
         self.sessions
             .in_order(&agent.session().id().clone(), async move {
-                let sent = match reply {
-                    Some(decided) => agent.session().decide(decided).map(|()| None),
-                    None => submit(&agent, kind, message).await,
-                };
+                let sent = typed::deliver(&agent, kind, message).await;
                 handle.start(move |front| {
                     Box::pin(async move {
                         if let Some(draft) = &draft {

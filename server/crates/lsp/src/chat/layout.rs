@@ -81,23 +81,30 @@ impl Layout {
         }
     }
 
+    /// What [`Parts::owned`] holds once `page` is drawn.
+    pub fn side(self, page: &[&str], eol: &str) -> String {
+        let (marker, page) = (self.marker(), page.join(eol));
+        match self {
+            Self::DraftAbove => [marker, eol, &page, eol].concat(),
+            Self::DraftBelow => [&page, eol, marker].concat(),
+        }
+    }
+
     /// The edits, from the top, after which the transcript is `page` and the draft has a line of its own.
     pub fn edits(self, text: &str, parts: &Parts, page: &[&str]) -> Vec<Edit> {
         let (owned, draft) = (&text[parts.owned.clone()], &text[parts.draft.clone()]);
         let eol = if owned.contains("\r\n") { "\r\n" } else { "\n" };
-        let (marker, page) = (self.marker(), page.join(eol));
+        let side = self.side(page, eol);
         let wanted = match self {
-            Self::DraftAbove => {
-                let gap = if draft.ends_with('\n') { "" } else { eol };
-                [gap, marker, eol, &page, eol].concat()
-            }
+            Self::DraftAbove if draft.ends_with('\n') => side,
+            Self::DraftAbove => [eol, &side].concat(),
             Self::DraftBelow => {
                 let gaps = match draft {
                     "" => 2,
                     "\n" | "\r\n" => 1,
                     _ => usize::from(!draft.starts_with(['\r', '\n'])),
                 };
-                [&page, eol, marker, &eol.repeat(gaps)].concat()
+                side + &eol.repeat(gaps)
             }
         };
         difference(owned, &wanted, parts.owned.start)
@@ -117,21 +124,30 @@ pub fn written(draft: &str) -> &str {
 }
 
 /// Whole lines, less a common start, so that a streamed word is an insertion.
-fn difference(old: &str, new: &str, mut at: usize) -> Vec<Edit> {
+fn difference(old: &str, new: &str, start: usize) -> Vec<Edit> {
+    let edit = |(bytes, after): Edit| {
+        let pairs = old[bytes.clone()].chars().zip(after.chars());
+        let same = pairs.take_while(|(a, b)| a == b && *a != '\r');
+        let same: usize = same.map(|(c, _)| c.len_utf8()).sum();
+        (
+            start + bytes.start + same..start + bytes.end,
+            after[same..].into(),
+        )
+    };
+    changed_lines(old, new).into_iter().map(edit).collect()
+}
+
+/// The edits of whole lines that turn `old` into `new`.
+pub fn changed_lines(old: &str, new: &str) -> Vec<Edit> {
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
     let deadline = Some(Instant::now() + PATIENCE);
-    let mut edits: Vec<Edit> = Vec::new();
+    let (mut edits, mut at) = (Vec::new(), 0);
     for op in capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline) {
-        let (before, after) = (old[op.old_range()].concat(), new[op.new_range()].concat());
+        let end = at + old[op.old_range()].iter().map(|it| it.len()).sum::<usize>();
         if op.tag() != DiffTag::Equal {
-            let same = before
-                .chars()
-                .zip(after.chars())
-                .take_while(|(a, b)| a == b && *a != '\r');
-            let same: usize = same.map(|(c, _)| c.len_utf8()).sum();
-            edits.push((at + same..at + before.len(), after[same..].into()));
+            edits.push((at..end, new[op.new_range()].concat()));
         }
-        at += before.len();
+        at = end;
     }
     edits
 }

@@ -9,6 +9,7 @@ mod layout;
 mod navigate;
 mod progress;
 mod reconcile;
+mod strays;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -54,6 +55,7 @@ struct Chat {
     /// The transcript as it was last drawn.
     page: Vec<Line>,
     draft: draft::Draft,
+    strays: strays::Strays,
     pace: reconcile::Pace,
 }
 
@@ -83,6 +85,7 @@ impl Front {
             shown: None,
             page: Vec::new(),
             draft: Default::default(),
+            strays: Default::default(),
             pace: Default::default(),
         });
         Ok(self.chats.current.insert(file).clone())
@@ -248,7 +251,7 @@ impl Front {
             match self.adopt(path) {
                 Ok(()) => {
                     let file = path.to_owned();
-                    self.chat(path).pace.forget_edit();
+                    self.buffer_opened(path);
                     self.handle.start(move |front| {
                         Box::pin(async move {
                             match front.chat_agent(&file).await {

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Chat;
 use super::block::Block;
 use super::layout::Layout;
+use super::strays::Strays;
 use super::transcript::Transcript;
 use crate::documents::Document;
 use crate::front::Front;
@@ -40,8 +41,7 @@ struct Flight {
 }
 
 impl Pace {
-    /// The buffer was opened anew, and its versions may start again.
-    pub fn forget_edit(&mut self) {
+    fn forget_edit(&mut self) {
         (self.flight, self.in_vain) = (None, 0);
     }
 }
@@ -83,7 +83,7 @@ fn status_line(status: &Status, activity: Option<String>) -> String {
         (used, Some(window @ 1..)) => {
             Some(format!("{}% of context", used.saturating_mul(100) / window))
         }
-        (used, _) => Some(format!("{:.1}k tokens", used as f64 / 1000.0)),
+        (used, _) => Some(format!("{} tokens", belay_session::tokens_text(used))),
     };
     let activity = activity.map_or("ready".into(), |activity| format!("{activity}…"));
     let parts = [
@@ -96,6 +96,14 @@ fn status_line(status: &Status, activity: Option<String>) -> String {
 }
 
 impl Front {
+    /// Its versions may start again, and its text is whatever was saved.
+    pub(super) fn buffer_opened(&mut self, file: &Path) {
+        let text = self.documents.get(file).map(|it| it.text.to_string());
+        let (text, layout, chat) = (text.unwrap_or_default(), self.layout(), self.chat(file));
+        chat.pace.forget_edit();
+        chat.strays = Strays::opened(&text[layout.split(&text, &chat.lines()).owned]);
+    }
+
     /// Reconciles now, or when the interval is over. With nothing to change, no timer stays behind.
     pub(super) fn redraw(&mut self, file: &Path) {
         let Some(document) = self.documents.get(file).cloned() else {
@@ -140,6 +148,8 @@ impl Front {
         let start = parts.draft.start;
         let spent = chat.draft.spent().filter(|_| parts.marked);
         edits.extend(spent.map(|bytes| (start + bytes.start..start + bytes.end, String::new())));
+        let wanted = layout.side(&chat.lines(), "\n");
+        edits.extend(chat.strays.rescue(&text, &parts, wanted));
         edits.sort_by_key(|(bytes, _)| (bytes.start, bytes.end));
         let Some((last, _)) = edits.last() else {
             return;

@@ -9,7 +9,7 @@ use belay_protocol::{HunksParams, method};
 use belay_seams::{Review, Selection};
 use futures::{FutureExt, TryFutureExt};
 use serde_json::{Value, json};
-use tower_lsp_server::gen_lsp_types::ExecuteCommandParams;
+use tower_lsp_server::gen_lsp_types::{ExecuteCommandParams, MessageType};
 use tower_lsp_server::jsonrpc::{Error, Id, Result};
 
 use super::{hunks, touches};
@@ -178,10 +178,8 @@ impl Handle {
         behind.await.ok()??.merge(path).await.ok()?;
         self.tell(|front| {
             if front.announced.is_helix() {
-                let message = "belay: reverted and saved; run :reload before you edit on";
-                front
-                    .outbox
-                    .notify("window/showMessage", json!({"type": 3, "message": message}));
+                let message = "reverted and saved; run :reload before you edit on";
+                front.outbox.show(MessageType::Info, message);
             }
         });
         Some(())

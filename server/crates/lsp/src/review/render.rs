@@ -183,8 +183,7 @@ fn summary(hunk: &Hunk) -> String {
 
 /// A block that no text in it can end, so none of it becomes a link or an image.
 fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = belay_session::display::fence(text);
     match text {
         "" => String::new(),
         _ => format!("\n{fence}{language}\n{text}\n{fence}\n"),
