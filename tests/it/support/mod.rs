@@ -11,6 +11,7 @@
 pub mod editor;
 pub mod lsp;
 mod model;
+mod probe;
 mod process;
 mod reply;
 mod request;

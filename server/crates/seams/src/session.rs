@@ -8,46 +8,11 @@ use belay_kernel::{Scope, View};
 use belay_protocol::{Event, Seq, SessionId};
 use belay_session::{Draft, State};
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::mpsc;
 
+use crate::fold::{Fold, FoldSpec, Folds};
 use crate::snapshot::{self, SavedFolds, Snapshot};
 use crate::{Clock, Redactor, Store, StoreError, StoreResult, Writer};
-
-seam!(FoldSpec => "fold");
-
-/// State that a plugin derives from the log, and so has again after a restart.
-pub trait Fold: Any + Send {
-    fn apply(&mut self, event: &Event);
-}
-
-/// Register one for each [`Fold`], and it is built in the same pass that opens a session.
-/// Snapshots keep it as JSON, so it derives `Serialize` and `Deserialize`, and its maps have text or
-/// numbers for keys.
-#[derive(Clone, Copy)]
-pub struct FoldSpec {
-    id: TypeId,
-    name: &'static str,
-    new: fn() -> Box<dyn Fold>,
-    save: fn(&dyn Any) -> Option<Box<RawValue>>,
-    restore: fn(&str) -> Option<Box<dyn Fold>>,
-}
-
-impl FoldSpec {
-    pub fn of<F: Fold + Default + Serialize + DeserializeOwned>() -> Arc<Self> {
-        Arc::new(Self {
-            id: TypeId::of::<F>(),
-            name: std::any::type_name::<F>(),
-            new: || Box::new(F::default()),
-            save: |fold| to_raw_value(fold.downcast_ref::<F>()?).ok(),
-            restore: |json| Some(Box::new(serde_json::from_str::<F>(json).ok()?)),
-        })
-    }
-}
-
-type Folds = HashMap<TypeId, Box<dyn Fold>>;
 
 /// A recording that a session is held to. It alone says which events enter the log.
 pub trait Tape: Send + Sync {
