@@ -72,6 +72,21 @@ fn a_change_in_mid_request_applies_from_the_next_step() {
 }
 
 #[test]
+fn a_path_that_becomes_secret_in_mid_turn_is_closed_from_the_next_step() {
+    let (gate, read) = (Gate::default(), || Reply::call("read", json!({"path": "notes"})));
+    let model = Model::script([read(), read().held(&gate), read(), Reply::text("Done.")]);
+    let world = World::new().with_model(&model);
+    world.write("notes", "text");
+    let running = world.spawn(&["run", "Go."]);
+    model.request(2);
+    world.config("permissions.secret = ['notes']");
+    gate.open();
+    running.wait().ok();
+    assert_eq!(world.results()[0].code, None);
+    assert_eq!(world.results()[2].code.as_deref(), Some("TOOL_DENIED"));
+}
+
+#[test]
 fn a_broken_change_keeps_the_last_good_tree_and_shows_in_the_file() {
     let model = Model::respond(|_| Reply::text("Hello."));
     let world = World::new().with_model(&model);
