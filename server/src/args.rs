@@ -251,6 +251,9 @@ pub struct Replay {
     /// A session, an export, or a folder of exports named *.jsonl
     #[arg(value_name = "SESSION|FILE|FOLDER")]
     pub target: String,
+    /// Keep the recorded system prompt and tool descriptions, and compare all else
+    #[arg(long)]
+    pub recorded_prompt: bool,
     /// Send each request to today's model too, and compare the calls that it makes
     #[arg(long)]
     pub live_model: bool,

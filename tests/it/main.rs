@@ -17,6 +17,7 @@ mod editors;
 mod export;
 mod files;
 mod forks;
+mod formats;
 mod hazards;
 mod history;
 mod hooks;

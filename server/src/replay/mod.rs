@@ -46,6 +46,7 @@ pub async fn replay(args: Replay, options: &Options) -> Result<ExitCode> {
     let what_if = WhatIf {
         set: varied,
         preset: options.preset.clone(),
+        recorded_prompt: args.recorded_prompt,
         model: args
             .live_model
             .then(|| view.get::<dyn Model>())

@@ -13,6 +13,7 @@ mod record;
 mod score;
 mod scripts;
 mod tree;
+mod wording;
 mod world;
 
 use std::path::Path;
@@ -82,6 +83,7 @@ pub struct WhatIf {
     /// `KEY=VALUE`, over the recorded settings.
     pub set: Vec<String>,
     pub preset: Option<String>,
+    pub recorded_prompt: bool,
     pub model: Option<Arc<dyn Model>>,
     pub tools: Option<Arc<dyn LiveTools>>,
     /// Mounted beside the bundle.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::player::Player;
 use super::record::{Record, Setup};
+use super::wording::RecordedWording;
 use super::{WhatIf, faces_world, model, world};
 use crate::memory_store::MemoryStore;
 
@@ -43,6 +44,7 @@ impl Tree {
         .filter(|it| !["workspace", "store", "model", "credentials"].contains(&it.id))
         .partition(|it| it.id == "agents");
         plugins.extend(what_if.plugins.iter().cloned());
+        plugins.extend(what_if.recorded_prompt.then(|| RecordedWording(player.clone()).into()));
         let model = model::RecordedModel {
             player: player.clone(),
             live: what_if.model.clone(),
