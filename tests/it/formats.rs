@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use belay_protocol::Event;
 use serde_json::{Value, json};
 
 use crate::forks::{fork, sessions};
@@ -26,9 +25,15 @@ fn expected() -> Vec<Value> {
 fn replays_and_goes_on(world: &World) {
     world.run(&["replay", "last", "--recorded-prompt"]).ok();
     let model = Model::script([Reply::text("Resumed.")]);
-    world.spawn_with(&model, &["run", "--resume", "last", "Again."]).wait().ok();
+    world
+        .spawn_with(&model, &["run", "--resume", "last", "Again."])
+        .wait()
+        .ok();
     let sent = model.request(1).body;
-    assert!(sent.contains("A summary.") && sent.contains("In the fork."), "{sent}");
+    assert!(
+        sent.contains("A summary.") && sent.contains("In the fork."),
+        "{sent}"
+    );
 }
 
 #[test]
@@ -39,7 +44,12 @@ fn a_database_of_format_1_opens_replays_and_resumes() {
     fs::copy(file("log.db"), log_file(&world)).unwrap();
     assert_eq!(json!(world.events()), json!(expected()));
     assert_eq!(sessions(&world)[1]["archived"], true);
-    assert!(world.run(&["request", "last", "--step", "1"]).ok().contains("Change both."));
+    assert!(
+        world
+            .run(&["request", "last", "--step", "1"])
+            .ok()
+            .contains("Change both.")
+    );
     replays_and_goes_on(&world);
 }
 
@@ -51,7 +61,10 @@ fn an_export_of_format_1_imports_replays_and_resumes() {
     world.run(&["import", export]).ok();
     let messages = |events: Value| {
         let all = events.as_array().unwrap().iter();
-        Vec::from_iter(all.filter(|it| it["type"].as_str().unwrap().ends_with("/message")).cloned())
+        Vec::from_iter(
+            all.filter(|it| it["type"].as_str().unwrap().ends_with("/message"))
+                .cloned(),
+        )
     };
     assert_eq!(messages(json!(world.events())), messages(json!(expected())));
     assert!(world.events().len() >= expected().len());
@@ -67,31 +80,52 @@ fn record() {
     let slow = json!({"command": "echo begun; until [ -e go ]; do sleep 0.01; done"});
     let model = Model::script([
         Reply::error(429, "Busy.").header("retry-after", "0"),
-        Reply::reasoning("Hm.").and_call("write", write("a")).and_call("write", write("b")).held(&held),
+        Reply::reasoning("Hm.")
+            .and_call("write", write("a"))
+            .and_call("write", write("b"))
+            .held(&held),
         Reply::call("bash", slow).and_call("write", write("../outside")),
+        Reply::call(
+            "run_code",
+            json!({"code": "return tools.subagent({prompt: 'Look.'})"}),
+        ),
+        Reply::text("The child's report."),
         Reply::text("Done, ").and_text("内 🧗."),
         Reply::text("Then this."),
         Reply::text("A summary."),
     ]);
     let world = world.with_model(&model);
+    world.config("tools.presentation = 'both'");
     let mut lsp = Lsp::start(&world);
     let session = lsp.new_session();
     let logged = |kind, count| wait_until(kind, || world.data(kind).len() >= count);
     lsp.say("followUp", &session, "Change both.");
     model.request(2);
     for (text, edit) in [("Dropped.", Value::Null), ("Draft.", json!("Edited."))] {
-        lsp.request("agent/followUp", json!({"sessionId": session, "text": text}));
+        lsp.request(
+            "agent/followUp",
+            json!({"sessionId": session, "text": text}),
+        );
         let queued = lsp.request("agent/status", json!({"sessionId": session}))["queued"].take();
-        lsp.request("agent/editQueued", json!({"sessionId": session, "id": queued[0]["id"], "text": edit}));
+        lsp.request(
+            "agent/editQueued",
+            json!({"sessionId": session, "id": queued[0]["id"], "text": edit}),
+        );
     }
     held.open();
     lsp.event(&session, "tool/output");
     world.write("go", "");
     let id = lsp.event(&session, "approval/asked")["seq"].clone();
-    lsp.request("agent/decide", json!({"sessionId": session, "id": id, "decision": "reject"}));
+    lsp.request(
+        "agent/decide",
+        json!({"sessionId": session, "id": id, "decision": "reject"}),
+    );
     logged("turn/end", 2);
     lsp.request("agent/keep", json!({"uri": uri(&world.path("a"))}));
-    lsp.request("agent/revert", json!({"uri": uri(&world.path("b")), "reason": "Not needed."}));
+    lsp.request(
+        "agent/revert",
+        json!({"uri": uri(&world.path("b")), "reason": "Not needed."}),
+    );
     lsp.say("followUp", &session, "/mode ask");
     lsp.say("followUp", &session, "/compact");
     logged("turn/end", 3);
@@ -102,14 +136,30 @@ fn record() {
     age(&world, &session, 8);
     world.run(&["archive"]).ok();
 
-    let events: Vec<Event> = world.events();
-    let schema = fs::read_to_string(repository().join("protocol-ext/generated/schema.json")).unwrap();
+    let child = world.data("subagent/start")[0]["session"].take();
+    let events = [world.events(), world.events_of(child.as_str().unwrap())].concat();
+    let schema =
+        fs::read_to_string(repository().join("protocol-ext/generated/schema.json")).unwrap();
     let schema: Value = serde_json::from_str(&schema).unwrap();
     let kinds = schema["$defs"]["Event"]["oneOf"].as_array().unwrap().iter();
     let kinds = kinds.map(|it| it["properties"]["type"]["const"].as_str().unwrap());
-    assert_eq!(BTreeSet::from_iter(events.iter().map(|it| it.body.kind())), kinds.collect());
+    assert_eq!(
+        BTreeSet::from_iter(events.iter().map(|it| it.body.kind())),
+        kinds.collect()
+    );
     fs::create_dir_all(file("")).unwrap();
-    fs::write(file("events.jsonl"), world.run(&["log", "last", "--json"]).ok()).unwrap();
-    world.run(&["export", "last", "-o", file("export.jsonl").to_str().unwrap()]).ok();
+    fs::write(
+        file("events.jsonl"),
+        world.run(&["log", "last", "--json"]).ok(),
+    )
+    .unwrap();
+    world
+        .run(&[
+            "export",
+            "last",
+            "-o",
+            file("export.jsonl").to_str().unwrap(),
+        ])
+        .ok();
     fs::write(file("log.db"), fs::read(log_file(&world)).unwrap()).unwrap();
 }

@@ -73,7 +73,9 @@ fn a_change_in_mid_request_applies_from_the_next_step() {
 
 #[test]
 fn a_path_that_becomes_secret_in_mid_turn_is_closed_from_the_next_step() {
-    let (gate, read) = (Gate::default(), || Reply::call("read", json!({"path": "notes"})));
+    let (gate, read) = (Gate::default(), || {
+        Reply::call("read", json!({"path": "notes"}))
+    });
     let model = Model::script([read(), read().held(&gate), read(), Reply::text("Done.")]);
     let world = World::new().with_model(&model);
     world.write("notes", "text");

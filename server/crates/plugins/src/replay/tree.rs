@@ -44,7 +44,11 @@ impl Tree {
         .filter(|it| !["workspace", "store", "model", "credentials"].contains(&it.id))
         .partition(|it| it.id == "agents");
         plugins.extend(what_if.plugins.iter().cloned());
-        plugins.extend(what_if.recorded_prompt.then(|| RecordedWording(player.clone()).into()));
+        plugins.extend(
+            what_if
+                .recorded_prompt
+                .then(|| RecordedWording(player.clone()).into()),
+        );
         let model = model::RecordedModel {
             player: player.clone(),
             live: what_if.model.clone(),
