@@ -1,0 +1,28 @@
+//! Has the linker put the functions that every run needs side by side. The kernel maps a program
+//! in large pieces, so scattered ones bring most of the binary into memory, and slow its start.
+//! `tests/bench/hot_code.py` writes the list, and a stale one costs nothing but that gain.
+
+use std::path::Path;
+use std::{env, fs};
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=hot-code.txt");
+    let variable = |name| env::var(name).unwrap_or_default();
+    // Only GNU ld and lld, the default linkers, take such a script.
+    let flags = variable("CARGO_ENCODED_RUSTFLAGS");
+    let own_linker = flags.contains("link") || !variable("RUSTC_LINKER").is_empty();
+    if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" || own_linker
+    {
+        return Ok(());
+    }
+    let pattern = |name| format!("\".text.{name}*\" \".text.unlikely.{name}*\"\n");
+    let patterns: String = fs::read_to_string("hot-code.txt")?
+        .lines()
+        .map(pattern)
+        .collect();
+    let script = Path::new(&variable("OUT_DIR")).join("hot-code.ld");
+    let text = format!("SECTIONS {{ .text.hot : {{ *({patterns}) }} }} INSERT BEFORE .text;\n");
+    fs::write(&script, text)?;
+    println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    Ok(())
+}
