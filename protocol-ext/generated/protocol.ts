@@ -220,7 +220,7 @@ time: number,
 /**
  * The event that caused this one.
  */
-parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/fork", "data": SessionFork } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "review/keep", "data": ReviewKeep } | { "type": "review/revert", "data": ReviewRevert } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "side/request", "data": SideRequest } | { "type": "side/answer", "data": SideAnswer } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
+parent?: number | null, } & ({ "type": "session/start", "data": SessionStart } | { "type": "session/fork", "data": SessionFork } | { "type": "session/parent", "data": SessionParent } | { "type": "session/set", "data": SessionSet } | { "type": "inbox/add", "data": InboxAdd } | { "type": "inbox/edit", "data": InboxEdit } | { "type": "inbox/drop", "data": InboxDrop } | { "type": "turn/start", "data": TurnStart } | { "type": "turn/end", "data": TurnEnd } | { "type": "step/start", "data": StepStart } | { "type": "step/end", "data": StepEnd } | { "type": "user/message", "data": UserMessage } | { "type": "request/header", "data": RequestHeader } | { "type": "request/start", "data": RequestStart } | { "type": "request/failed", "data": RequestFailed } | { "type": "assistant/chunk", "data": AssistantChunk } | { "type": "assistant/message", "data": AssistantMessage } | { "type": "tool/call", "data": ToolCall } | { "type": "approval/asked", "data": ApprovalAsked } | { "type": "approval/decided", "data": ApprovalDecided } | { "type": "tool/start", "data": ToolStart } | { "type": "tool/output", "data": ToolOutput } | { "type": "fs/write", "data": FsWrite } | { "type": "tool/result", "data": ToolResult } | { "type": "subagent/start", "data": SubagentStart } | { "type": "subagent/usage", "data": SubagentUsage } | { "type": "subagent/end", "data": SubagentEnd } | { "type": "review/keep", "data": ReviewKeep } | { "type": "review/revert", "data": ReviewRevert } | { "type": "hook/decision", "data": HookDecision } | { "type": "surface/replace", "data": SurfaceReplace } | { "type": "side/request", "data": SideRequest } | { "type": "side/answer", "data": SideAnswer } | { "type": "notice", "data": Notice } | { "type": "plugin/record", "data": PluginRecord });
 
 export type EventsParams = { sessionId: SessionId, events: Array<Event>, };
 
@@ -581,6 +581,27 @@ archived: boolean,
  */
 base?: SessionId | null, shared: number, };
 
+/**
+ * Makes this session a subagent. It follows `session/start` or `session/fork`.
+ */
+export type SessionParent = { session: SessionId,
+/**
+ * The parent's `tool/call`.
+ */
+call: number,
+/**
+ * 1 for a child of the user's own session.
+ */
+depth: number,
+/**
+ * Those of its ancestors, outermost first. They hold for it too.
+ */
+presets?: Array<string>,
+/**
+ * The workspace that it must not change, as it works in a copy of that.
+ */
+original?: string | null, };
+
 export type SessionRef = { sessionId: SessionId, };
 
 /**
@@ -663,6 +684,39 @@ export type StepStart = {
  */
 step: number, };
 
+export type SubagentEnd = { id: number,
+/**
+ * Its report, or why there is none.
+ */
+text: string, failed: boolean, };
+
+export type SubagentStart = {
+/**
+ * Counts from 1 over the parent's session.
+ */
+id: number,
+/**
+ * Absent for an external agent.
+ */
+session?: SessionId | null,
+/**
+ * It outlives its call.
+ */
+background: boolean,
+/**
+ * It works in a private copy of the workspace.
+ */
+copy: boolean,
+/**
+ * It works on another machine than its parent.
+ */
+apart: boolean, };
+
+/**
+ * What a subagent, with its own subagents, has spent since the last such event.
+ */
+export type SubagentUsage = { total: Total, };
+
 /**
  * Swaps the messages from `from` to `to`, both included, for one that holds `text`.
  */
@@ -681,7 +735,16 @@ export type ToolCall = { callId: string, name: string,
 /**
  * What the call is about, in one line: a path, a pattern or a command.
  */
-title: string, };
+title: string,
+/**
+ * JSON. Only a call that no message of the model's holds has them here, and the model
+ * never sees its result.
+ */
+arguments?: string | null,
+/**
+ * A script made it, and its parent is that script's `tool/call`.
+ */
+nested?: boolean, };
 
 /**
  * Output of a call that is still running, for people. The model sees only the result.
@@ -696,7 +759,11 @@ text: string,
 /**
  * Why the call failed, such as `TOOL_DENIED`.
  */
-code?: string | null, card: Card, images?: Array<Image>, };
+code?: string | null, card: Card, images?: Array<Image>,
+/**
+ * The structured result, if a script made the call. `text` is then cut short.
+ */
+value?: JsonValue | null, };
 
 export type ToolSpec = { name: string, description: string,
 /**
