@@ -20,7 +20,7 @@ from statistics import median, quantiles
 from agents import Belay
 from model import HEAD, Call, Json, Text, chat_events, read_body
 from processes import isolate
-from trial import DONE, SCRATCH, Trial
+from trial import DONE, SCRATCH, TIMEOUT_S, Failed, Trial
 
 CHUNKS = 2500
 PACE_S = 0.002
@@ -55,7 +55,8 @@ class PacedModel:
 class Client:
     def __init__(self, trial: Trial, url: str, capabilities: Json) -> None:
         self.server = subprocess.Popen(
-            [Belay.program, "--stdio"], cwd=trial.work, env=trial.env | {"BELAY_BASE_URL": url},
+            [trial.agent.program, "--stdio"], cwd=trial.work,
+            env=trial.env | {"BELAY_BASE_URL": url},
             stdin=subprocess.PIPE, stdout=subprocess.PIPE,
         )  # fmt: skip
         self.inbox: queue.Queue[tuple[float, Json]] = queue.Queue()
@@ -78,14 +79,17 @@ class Client:
 
     def until(self, wanted: Callable[[Json], bool]) -> Json:
         while True:
-            self.heard.append(self.inbox.get(timeout=30))
+            self.heard.append(self.inbox.get(timeout=TIMEOUT_S))
             if wanted(message := self.heard[-1][1]):
                 return message
 
     def request(self, method: str, params: Json) -> Json:
         self.requests += 1
         self.send(id=self.requests, method=method, params=params)
-        return self.until(lambda m: m.get("id") == self.requests and "method" not in m)["result"]
+        answer = self.until(lambda m: m.get("id") == self.requests and "method" not in m)
+        if "error" in answer:
+            raise Failed(f"{method}: {answer['error']['message']}")
+        return answer["result"]
 
     def open(self, uri: str, text: str) -> None:
         document = {"uri": uri, "languageId": "text", "version": 1, "text": text}
@@ -105,8 +109,8 @@ class Client:
         return time.monotonic() - start
 
     def cpu_ms(self) -> float:
-        tasks = Path(f"/proc/{self.server.pid}/task").iterdir()
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e6
+        # What clock_getcpuclockid gives on Linux. Unlike /proc, it counts threads that have ended.
+        return time.clock_gettime(~self.server.pid << 3 | 2) * 1e3
 
     def close(self) -> None:
         self.server.stdin.close()

@@ -54,11 +54,14 @@ class Soak(Model):
         else:
             if self.done and self.done % BLOCK == 0:
                 self.sample()
-            reply = step(self.done) if self.done < self.steps else Text(["Done."])
+            reply = self.step() if self.done < self.steps else Text(["Done."])
             self.done += 1
         response = encode("chat", replace(reply, tokens=len(body) // 4))
         self.answered = time.monotonic()
         return response
+
+    def step(self) -> Reply:
+        return step(self.done)
 
     def sample(self) -> None:
         ps = ["ps", "-o", "rss=", "-p", str(self.pid)]

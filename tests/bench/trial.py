@@ -43,11 +43,11 @@ class Run:
 class Trial:
     """One agent with its own HOME, working directory and model."""
 
-    def __init__(self, kind: type[Agent]) -> None:
-        self.root = Path(tempfile.mkdtemp(dir=SCRATCH))
+    def __init__(self, kind: type[Agent], root: Path | None = None) -> None:
+        self.root = root or Path(tempfile.mkdtemp(dir=SCRATCH))
         home, self.work, tmp = (self.root / name for name in ("home", "work", "tmp"))
         for directory in (home, self.work, tmp):
-            directory.mkdir()
+            directory.mkdir(parents=True, exist_ok=True)
         self.log = self.root / "output.log"
         self.agent = kind(home)
         self.model = Model(kind.api)
