@@ -57,8 +57,10 @@ pub fn record(
         let saved = saved
             .filter(|(at, _)| Some(*at) >= began)
             .map(|(_, hash)| hash);
-        // A witness would have noticed another call's write, and asking grows with the file's history.
-        let logged = match seen && origin == Origin::Agent {
+        let witnessed = seen && origin == Origin::Agent;
+        // A witness would have noticed another call's write, unless that came just before the
+        // command did. Asking grows with the file's history.
+        let logged = match witnessed && !window.shared {
             true => None,
             false => logged_meanwhile(cx, &*store, path, window.start)?,
         };
@@ -66,7 +68,7 @@ pub fn record(
         if others.iter().flatten().any(|left| *left == now) {
             continue;
         }
-        let doubtful = origin == Origin::Doubtful || window.shared
+        let doubtful = origin == Origin::Doubtful || window.shared && !witnessed
             || others.iter().any(Option::is_some)
             // The report of a save may still be on its way.
             || !seen && before != after && documents.as_ref().is_some_and(|it| it.in_step(path));

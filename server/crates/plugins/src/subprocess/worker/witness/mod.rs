@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use belay_seams::Touched;
 use parking_lot::Mutex;
-use rustix::process::{self, Pid};
+use rustix::process::{self, Pid, WaitId, WaitIdOptions};
 
 use filter::Listener;
 use notes::Notes;
@@ -34,6 +34,10 @@ type Spawner = (mpsc::Sender<Command>, mpsc::Receiver<io::Result<Child>>);
 #[derive(Default)]
 struct Jobs {
     running: HashMap<u32, Notes>,
+    /// Each running job by its group.
+    groups: HashMap<Pid, u32>,
+    /// The job that is being spawned, which may write before its group is known.
+    starting: Option<u32>,
     /// The groups of jobs that have exited and left members behind.
     left: HashSet<Pid>,
     /// For the next job, as closing a watcher takes milliseconds.
@@ -50,15 +54,23 @@ impl Witness {
         let mut jobs = self.jobs.lock();
         let notes = Notes::new(root, jobs.spare.take());
         jobs.running.insert(id, notes);
+        jobs.starting = Some(id);
         drop(jobs);
         commands.send(command).map_err(io::Error::other)?;
         let child = children.recv().map_err(io::Error::other)?;
-        child.inspect_err(|_| drop(self.jobs.lock().running.remove(&id)))
+        let mut jobs = self.jobs.lock();
+        jobs.starting = None;
+        match &child {
+            Ok(child) => drop(jobs.groups.insert(Pid::from_child(child), id)),
+            Err(_) => drop(jobs.running.remove(&id)),
+        }
+        child
     }
 
     /// For a job that has exited.
     pub fn finish(&self, id: u32, group: Pid) -> Option<Touched> {
         let mut jobs = self.jobs.lock();
+        jobs.groups.remove(&group);
         let (touched, watcher) = jobs.running.remove(&id)?.finish();
         jobs.spare = watcher;
         jobs.left.insert(group);
@@ -103,6 +115,14 @@ fn next(inbox: &mpsc::Receiver<Command>, jobs: &Mutex<Jobs>) -> Option<Command> 
 }
 
 impl Jobs {
+    /// `None` for a group that a job's program has made for itself.
+    fn owner(&self, group: Pid) -> Option<u32> {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let is_child = |_: &u32| process::waitid(WaitId::Pid(group), peek).is_ok();
+        let known = self.groups.get(&group).copied();
+        known.or_else(|| self.starting.filter(is_child))
+    }
+
     fn hear(&mut self, call: &libc::seccomp_notif) {
         let group = || process::getpgid(Pid::from_raw(call.pid as i32));
         if self.running.is_empty()
@@ -110,8 +130,11 @@ impl Jobs {
         {
             return;
         }
-        let shared = self.running.len() > 1;
-        for notes in self.running.values_mut() {
+        let several = self.running.len() > 1;
+        let owner = several.then(|| self.owner(group().ok()?)).flatten();
+        let shared = several && owner.is_none();
+        let suspects = self.running.iter_mut();
+        for (_, notes) in suspects.filter(|(id, _)| owner.is_none_or(|it| it == **id)) {
             // With the listener gone, every later call would fail.
             let noted = catch_unwind(AssertUnwindSafe(|| {
                 calls::decode(call).map(|act| notes.note(act, shared))
