@@ -409,6 +409,23 @@ fn a_large_file_is_changed_and_reverted_there_and_never_here() {
 }
 
 #[test]
+fn what_a_workflow_and_its_subagent_change_there_is_reverted_there() {
+    let far = Far::new();
+    let write = Reply::call("write", json!({"path": "b", "content": ""}));
+    let model = Model::script([write, Reply::text("Done.")]);
+    let world = far.world(&far.env(), "").with_model(&model);
+    world.write(
+        far.root.join(".belay/workflows/go.js"),
+        "await tools.write({path: 'a', content: ''}); await tools.subagent({prompt: 'Go.'})",
+    );
+    let exist = || ["a", "b"].map(|it| far.root.join(it).exists());
+    world.run(&["run", "/go"]).ok();
+    assert_eq!(exist(), [true; 2]);
+    world.run(&["revert", "last"]).ok();
+    assert_eq!(exist(), [false; 2]);
+}
+
+#[test]
 fn a_hook_runs_there_and_a_preset_still_hides_what_is_mounted_again() {
     let far = Far::new();
     let world = far.world(

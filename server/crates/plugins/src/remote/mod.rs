@@ -104,6 +104,7 @@ impl Plugin for Remote {
         let places = Arc::new(Places { scope, found });
         cx.add(Self::ID, FoldSpec::of::<Worked>());
         cx.on::<dyn PreStep>(Order::EARLY, places.clone());
+        cx.on::<dyn Execute>(Order::EARLY, places.clone());
         cx.provide::<dyn Machines>(places);
         cx.add::<dyn SessionPlugins>(Self::ID, Arc::new(Self));
         Ok(())

@@ -55,7 +55,7 @@ pub struct Worked {
     now: Place,
     /// The files whose latest change was made on another machine.
     changed: BTreeMap<String, String>,
-    /// Each place where it has taken a step.
+    /// Each place where it has taken a step or started a subagent.
     stepped: BTreeSet<Option<String>>,
 }
 
@@ -65,7 +65,9 @@ impl Fold for Worked {
             (Body::FsWrite(write), Some(place)) => {
                 self.changed.insert(write.path.clone(), place.clone());
             }
-            (Body::StepStart(_), place) => _ = self.stepped.insert(place.clone()),
+            (Body::StepStart(_) | Body::SubagentStart(_), place) => {
+                _ = self.stepped.insert(place.clone())
+            }
             (Body::FsWrite(write), None) => _ = self.changed.remove(&write.path),
             _ => {
                 if let Some(place) = Place::logged(event) {
@@ -82,19 +84,27 @@ pub struct Places {
     pub found: Mutex<HashMap<(SessionId, Seq), Place>>,
 }
 
+fn log_place(session: &Session) {
+    let now = Place::of(session);
+    if session.fold(|it: &Worked| it.now != now).unwrap_or(false) {
+        let (plugin, value) = (Remote::ID.into(), serde_json::json!(now));
+        session.stage(PluginRecord { plugin, value });
+    }
+}
+
 #[async_trait]
 impl PreStep for Places {
     async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
-        let now = Place::of(&step.session);
-        if step
-            .session
-            .fold(|it: &Worked| it.now != now)
-            .unwrap_or(false)
-        {
-            let (plugin, value) = (Remote::ID.into(), serde_json::json!(now));
-            step.session.stage(PluginRecord { plugin, value });
-        }
+        log_place(&step.session);
         Input::Keep
+    }
+}
+
+/// A workflow makes calls without a step.
+impl Execute for Places {
+    fn wrap(&self, cx: &CallContext, work: Work) -> Work {
+        log_place(&cx.session);
+        work
     }
 }
 
