@@ -38,6 +38,12 @@ fn a_broken_script_is_an_error_with_its_line() {
                 "- read (TOOL_FAILED): absent",
             ),
             ("await tools.read('a');", error, "TOOL_INVALID_ARGUMENTS"),
+            ("throw'x'", error, "threw \"x\""),
+            (
+                "if (kept) throw /* why */ 1, {message: 'm'}; else for (;;);",
+                error,
+                "Error: m",
+            ),
             ("await new Promise(() => {});", error, "nothing can settle"),
             (
                 "await new Promise((done) => setTimeout(done));",
@@ -143,5 +149,25 @@ fn loops_keep_their_meaning_and_an_open_end_has_the_last_line() {
         heard[1].starts_with("TOOL_SCRIPT_ERROR: line 2: SyntaxError"),
         "{}",
         heard[1]
+    );
+}
+
+#[test]
+fn a_value_that_holds_itself_is_shown_and_one_that_is_only_repeated_is_whole() {
+    let code = "const twice = [1], map = new Map(), all = {twice, again: {twice}, map};
+        all.self = all; map.set('map', map); return all";
+    assert_eq!(
+        heard(&run(&World::new(), &[], &[code]))[0],
+        r#"{"twice":[1],"again":{"twice":[1]},"map":{"map":"[circular]"},"self":"[circular]"}"#
+    );
+}
+
+#[test]
+fn a_script_gets_the_middle_of_a_long_output() {
+    let code =
+        "return (await tools.bash({command: 'seq 100000'})).output.trim().split('\\n').length";
+    assert_eq!(
+        heard(&run(&World::new(), &["--approve", "all"], &[code])),
+        ["100000"]
     );
 }

@@ -94,7 +94,10 @@ async fn run(cx: CallContext, launch: Launch, timeout: Duration) -> Result<Outco
     let (mut process, isolation) = launch.start(&cx, options).await?;
     let confined = isolation != Isolation::Unconfined;
     let mut masker = Masker::new(cx.view.get().ok());
-    let mut capture = Capture::new(spill.join(format!("{}-{}.txt", cx.session.id(), cx.seq)));
+    let mut capture = Capture::for_call(
+        &cx,
+        spill.join(format!("{}-{}.txt", cx.session.id(), cx.seq)),
+    );
     let mut live = Live::new();
     let mut deadline = Instant::now() + timeout;
     let mut stopped = None;

@@ -25,7 +25,7 @@ const HOW_TO_ASK: &str = "[The sandbox may have blocked this: it has no network,
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct Outcome {
-    /// stdout and stderr; over 30 KB it loses its middle
+    /// stdout and stderr; over 1 MB it loses its middle
     output: String,
     exit_code: i32,
     #[serde(skip)]

@@ -130,7 +130,7 @@ impl Remote {
 
     fn capped(&self, cx: &CallContext, text: String) -> Result<String, ToolError> {
         let name = format!("{}-{}.txt", cx.session.id(), cx.seq);
-        let mut capture = Capture::new(cx.get::<Workspace>()?.spill_dir().join(name));
+        let mut capture = Capture::for_call(cx, cx.get::<Workspace>()?.spill_dir().join(name));
         capture.push(&self.server.mask(text));
         Ok(capture.finish())
     }

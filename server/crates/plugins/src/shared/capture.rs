@@ -7,9 +7,11 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use belay_seams::Redactor;
+use belay_seams::{CallContext, Redactor};
 
 const HEAD: usize = 10_000;
+/// A script filters what it gets, and the model reads none of it.
+const SCRIPT_HEAD: usize = 1 << 20;
 const TAIL: usize = 20_000;
 const MAX_SPILL: usize = 16 << 20;
 /// Spill files that a workspace keeps.
@@ -64,6 +66,7 @@ impl Masker {
 pub struct Capture {
     /// Empty until the output is too long; until then `tail` has all of it.
     head: String,
+    max_head: usize,
     tail: String,
     total: usize,
     path: PathBuf,
@@ -74,10 +77,18 @@ impl Capture {
     pub fn new(spill: PathBuf) -> Self {
         Self {
             head: String::new(),
+            max_head: HEAD,
             tail: String::new(),
             total: 0,
             path: spill,
             spill: None,
+        }
+    }
+
+    pub fn for_call(cx: &CallContext, spill: PathBuf) -> Self {
+        Self {
+            max_head: if cx.is_sub_call() { SCRIPT_HEAD } else { HEAD },
+            ..Self::new(spill)
         }
     }
 
@@ -106,11 +117,11 @@ impl Capture {
         self.tail += text;
         let mut unsaved = text;
         self.total += text.len();
-        if self.total <= HEAD + TAIL {
+        if self.total <= self.max_head + TAIL {
             return;
         }
         if self.spill.is_none() {
-            self.head = self.tail[..self.tail.floor_char_boundary(HEAD)].into();
+            self.head = self.tail[..self.tail.floor_char_boundary(self.max_head)].into();
             self.spill = Some(create(&self.path));
             unsaved = &self.tail;
         }

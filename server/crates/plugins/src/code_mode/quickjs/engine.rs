@@ -13,7 +13,7 @@ use rquickjs::{Context, Ctx, Error, Function, Object, Promise, Runtime, Value};
 use rustc_hash::FxBuildHasher;
 
 use super::guard::{self, FILE, Guard, Heap, Stop};
-use super::{Order, loops};
+use super::{Order, marks};
 
 /// How many rejections that nothing handles are kept track of, and how many of those are told.
 const UNHANDLED: usize = 1000;
@@ -161,6 +161,8 @@ impl<'js> Engine<'_, 'js> {
         }
         let failure = |error: Error| {
             let text = thrown.as_ref().map_or_else(|| error.to_string(), explain);
+            let traceless = thrown.clone().filter(|it| line_of(it).is_none());
+            let text = guard::at(traceless.and_then(|it| self.thrown_at(it)), &text);
             // The brace that closes the function is on a line that the script does not have.
             let last = code.split('\n').count();
             let text = match text.strip_prefix(&format!("line {}:", last + 1)) {
@@ -182,7 +184,7 @@ impl<'js> Engine<'_, 'js> {
                 let mut options = EvalOptions::default();
                 (options.strict, options.filename) = (false, Some(FILE.into()));
                 // The head shares the first line, so that every line keeps its number.
-                let text = loops::marked(format!("(async function () {{{code}\n}})()"));
+                let text = marks::marked(format!("(async function () {{{code}\n}})()"));
                 self.main = Some(self.ctx.eval_with_options(text, options)?);
             }
             Some(ScriptReply {
@@ -225,6 +227,13 @@ impl<'js> Engine<'_, 'js> {
             text += &format!("\n[Nothing awaited this failure: {error}]");
         }
         Ok(Some(Ok(text)))
+    }
+
+    fn thrown_at(&self, value: Value<'js>) -> Option<u32> {
+        let line = self
+            .function("thrownAt")
+            .and_then(|it| it.call::<_, Option<u32>>((value,)));
+        line.inspect_err(|_| drop(self.ctx.catch())).ok()?
     }
 
     fn function(&self, name: &str) -> rquickjs::Result<Function<'js>> {

@@ -3,7 +3,7 @@
 
 mod engine;
 mod guard;
-mod loops;
+mod marks;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};

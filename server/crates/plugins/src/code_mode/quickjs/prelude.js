@@ -53,9 +53,24 @@ globalThis.install = function ({ names, args, began, valueBytes }, call, print) 
 
   /** @type {(value: unknown) => string} */
   function show(value) {
-    value = plain("", value);
-    return (typeof value === "object" ? stringify(value, plain) : String(value)).toWellFormed();
+    /** @type {[unknown, unknown][]} The values around the one in hand, as given and as shown. */
+    const around = [];
+    /** @type {(this: unknown, key: string, given: unknown) => unknown} */
+    function acyclic(key, given) {
+      while (around.length && around.at(-1)[1] !== this) around.pop();
+      const shown = plain(key, given);
+      if (typeof shown !== "object") return shown;
+      if (around.some((it) => it[0] === given)) return "[circular]";
+      around.push([given, shown]);
+      return shown;
+    }
+    const top = plain("", value);
+    return (typeof top === "object" ? stringify(value, acyclic) : String(top)).toWellFormed();
   }
+
+  /** @type {{line: number, value: unknown} | undefined} The script's latest `throw`. */
+  let thrown;
+  Object.defineProperty(globalThis, "__throwing", { value: (line, value) => (thrown = { line, value }).value });
 
   const log = (...values) => print(values.map(show).join(" "));
   globalThis.console = { log, info: log, warn: log, error: log, debug: log };
@@ -109,6 +124,8 @@ globalThis.install = function ({ names, args, began, valueBytes }, call, print) 
     },
     /** @type {(value: unknown) => string} */
     result: (value) => (value === undefined ? "" : show(value)),
+    /** @type {(value: unknown) => number | undefined} */
+    thrownAt: (value) => (thrown && Object.is(thrown.value, value) ? thrown.line : undefined),
     stuck: () => String([...unsettled].pop()?.stack),
   };
 };

@@ -1,5 +1,6 @@
 //! Gives each loop a place in stack traces. QuickJS records none for the head of a loop, so one that
-//! is interrupted there would be blamed on some earlier line.
+//! is interrupted there would be blamed on some earlier line. A thrown value that is no `Error` has no
+//! trace at all, so each `throw` tells `prelude.js` its line.
 
 use tree_sitter::{Node, Parser};
 
@@ -9,15 +10,16 @@ const MAX_BYTES: usize = 64 << 10;
 
 /// The same program on the same lines. One that does not parse is left for QuickJS to refuse.
 pub fn marked(mut program: String) -> String {
-    for at in heads(&program).unwrap_or_default().into_iter().rev() {
-        program.insert_str(at, MARK);
+    for (at, mark) in marks(&program).unwrap_or_default().into_iter().rev() {
+        program.insert_str(at, &mark);
     }
     program
 }
 
-/// Where the loops begin, in order.
-fn heads(program: &str) -> Option<Vec<usize>> {
-    if program.len() > MAX_BYTES || !["for", "while"].iter().any(|it| program.contains(it)) {
+/// What to insert where, in order.
+fn marks(program: &str) -> Option<Vec<(usize, String)>> {
+    let words = ["for", "while", "throw"];
+    if program.len() > MAX_BYTES || !words.iter().any(|it| program.contains(it)) {
         return None;
     }
     let mut parser = Parser::new();
@@ -27,17 +29,23 @@ fn heads(program: &str) -> Option<Vec<usize>> {
     let tree = parser
         .parse(program, None)
         .filter(|it| !it.root_node().has_error())?;
-    let (mut heads, mut nodes, mut cursor) = (Vec::new(), vec![tree.root_node()], tree.walk());
+    let (mut marks, mut nodes, mut cursor) = (Vec::new(), vec![tree.root_node()], tree.walk());
     while let Some(node) = nodes.pop() {
         // Elsewhere, as after `else`, there is room for one statement only.
         let is_list = ["statement_block", "switch_case", "switch_default"].contains(&node.kind());
         for child in node.named_children(&mut cursor) {
-            heads.extend((is_list && is_loop(child)).then(|| child.start_byte()));
+            if is_list && is_loop(child) {
+                marks.push((child.start_byte(), MARK.to_owned()));
+            } else if node.kind() == "throw_statement" && !child.is_extra() {
+                let line = child.start_position().row + 1;
+                marks.push((child.start_byte(), format!(" __throwing({line}, (")));
+                marks.push((child.end_byte(), "))".into()));
+            }
             nodes.push(child);
         }
     }
-    heads.sort_unstable();
-    Some(heads)
+    marks.sort_unstable();
+    Some(marks)
 }
 
 fn is_loop(node: Node<'_>) -> bool {
