@@ -153,3 +153,20 @@ fn subagents_run_side_by_side_and_a_finished_one_is_not_asked_again() {
     assert_eq!(resumed, "TOOL_OUTCOME_UNKNOWN,Quick.\n");
     assert_eq!(model.requests().len(), 2);
 }
+
+#[test]
+fn a_resumed_workflow_gets_the_report_of_a_subagent_in_the_background() {
+    let model = Model::respond(|_| Reply::text("The report."));
+    let world = World::new().with_model(&model);
+    let code = "const {id} = await tools.subagent({prompt: 'Go.', background: true});
+        await tools.subagent({id});
+        await tools.bash({command: 'touch began; sleep 600'}).catch(() => {});
+        return (await tools.subagent({id})).report";
+    save(&world, "later.js", code);
+    let running = world.spawn(&["run", "/later", "--approve", "all"]);
+    wait_until("the command", || world.exists("began"));
+    running.kill();
+    let resumed = world.run(&["run", "--resume", "last"]).ok();
+    assert_eq!(resumed, "The report.\n");
+    assert_eq!(model.requests().len(), 1);
+}

@@ -190,3 +190,19 @@ fn a_workspace_over_the_limit_is_refused() {
         result.text
     );
 }
+
+#[test]
+fn an_ignored_file_that_the_copy_lacked_is_not_replaced() {
+    let model = cast([
+        ("Task P", vec![in_copies(["Task A"])]),
+        ("Task A", vec![write(".env", "theirs\n")]),
+    ]);
+    let world = World::new().with_model(&model);
+    world.write(".gitignore", ".env\n");
+    world.write(".env", "mine\n");
+    world.run(&["run", "Task P"]).ok();
+    let result = world.results().remove(0).text;
+    assert!(result.contains(".env that the copy lacked"), "{result}");
+    assert_eq!(world.read(".env"), "mine\n");
+    assert_eq!(world.read(kept(&result).join(".env")), "theirs\n");
+}

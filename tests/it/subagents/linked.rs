@@ -76,6 +76,38 @@ fn revert_and_delete_cover_the_children_and_a_fork_keeps_them() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn commands_side_by_side_each_own_their_files_and_a_report_names_a_grandchilds() {
+    let meet = |own: &str, other: &str| {
+        let wait = |name: &str| format!("until [ -e {name} ]; do sleep 0.01; done");
+        let (both_run, both_wrote) = (wait(&format!("{other}.flag")), wait(other));
+        bash(&format!(
+            ": > {own}.flag; {both_run}; echo {own} | tee {own} >> both; {both_wrote}"
+        ))
+    };
+    let tasks = ["Task A", "Task C"].map(|it| ("subagent", json!({"prompt": it})));
+    let below = delegate(json!({"prompt": "Task B"}));
+    let model = cast([
+        ("Task P", vec![Reply::calls(tasks)]),
+        ("Task A", vec![meet("x", "y"), below]),
+        ("Task B", vec![write("z", "")]),
+        ("Task C", vec![meet("y", "x")]),
+    ]);
+    let world = World::new().with_model(&model);
+    world.write(".gitignore", "*.flag\n");
+    world.run(&["run", "Task P", "--approve", "all"]).ok();
+    let changed = world.results().into_iter().map(|it| {
+        let (_, names) = it.text.split_once("It changed: ").expect(&it.text);
+        names.replace("both, ", "")
+    });
+    assert_eq!(Vec::from_iter(changed), ["x, z.", "y."]);
+
+    let left = world.run(&["revert", "last"]).fails(1);
+    assert!(left.contains("both changed while a command ran"), "{left}");
+    assert!(world.exists("both") && !["x", "y", "z"].iter().any(|it| world.exists(it)));
+}
+
+#[test]
 fn a_childs_hunks_belong_to_the_parents_turn_and_the_parent_hears_of_a_revert() {
     let model = cast([
         ("Task P", vec![delegate(json!({"prompt": "Task A"}))]),

@@ -151,7 +151,8 @@ fn the_parents_budget_stops_its_children() {
             .contains("budget.tokens")
     );
     assert_eq!(model.requests().len(), 6);
-    assert!(world.results()[1].text.contains("550 of its 500 tokens"));
+    let told = world.results().remove(1).text;
+    assert!(told.contains("550 of its 500 tokens") && !told.contains("--resume"));
     let cost = world.data("turn/end")[0]["totals"]["session"]["cost"]
         .as_f64()
         .unwrap();

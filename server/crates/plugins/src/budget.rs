@@ -89,6 +89,8 @@ impl PreStep for Config {
         let turn = session.state(|state| state.totals.turn);
         let why = spent.or_else(|| self.used_up(steps, &turn));
         match why.or_else(|| self.blind(step, uncounted, &turn)) {
+            // Its parent reads this, and is the session to go on with.
+            Some(why) if session.state(|state| state.parent.is_some()) => Input::Stop(why),
             Some(why) => Input::Stop(format!(
                 "{why}; to go on, send a message or run: belay run --resume {}",
                 session.id()

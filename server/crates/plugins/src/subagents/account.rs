@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 
 use belay_protocol::{Body, Event, SessionId, ToolCall, TurnEnd, TurnReason};
-use belay_seams::Workspace;
+use belay_seams::{Store, StoreError, StoreResult, Workspace};
 use belay_session::display::{shorten, turn_problem};
 
 use crate::text::counted;
@@ -18,6 +18,8 @@ pub struct Account {
     pub calls: usize,
     latest: VecDeque<String>,
     pub files: BTreeSet<String>,
+    /// Its own subagents. What one did in a copy is among `files` if it was merged.
+    below: Vec<SessionId>,
     end: Option<TurnEnd>,
 }
 
@@ -35,7 +37,33 @@ pub fn some_of(names: impl IntoIterator<Item = String>) -> String {
     names.join(", ")
 }
 
+/// A log that came from elsewhere may name any session as a child.
+pub fn check_child(store: &dyn Store, parent: &SessionId, id: &SessionId) -> StoreResult<()> {
+    match store.parent(id)? {
+        Some((of, _)) if of == *parent => Ok(()),
+        _ => Err(StoreError::UnknownSession(id.to_string())),
+    }
+}
+
 impl Account {
+    pub fn read(store: &dyn Store, id: &SessionId) -> StoreResult<Self> {
+        let mut account = Self::default();
+        store.scan(id, 0, &mut |event| {
+            account.apply(&event);
+            true
+        })?;
+        account.add_descendants(store, id);
+        Ok(account)
+    }
+
+    /// Counts the files that the subagents of session `id` changed as its own.
+    pub fn add_descendants(&mut self, store: &dyn Store, id: &SessionId) {
+        for child in std::mem::take(&mut self.below) {
+            let read = check_child(store, id, &child).and_then(|()| Self::read(store, &child));
+            self.files.extend(read.unwrap_or_default().files);
+        }
+    }
+
     pub fn apply(&mut self, event: &Event) {
         match &event.body {
             Body::SessionParent(_) => *self = Self::default(),
@@ -52,6 +80,7 @@ impl Account {
                 }
             }
             Body::FsWrite(write) => _ = self.files.insert(write.path.clone()),
+            Body::SubagentStart(start) if !start.copy => self.below.extend(start.session.clone()),
             _ => {}
         }
     }

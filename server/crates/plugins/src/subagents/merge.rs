@@ -58,6 +58,9 @@ pub async fn merge(copy: PrivateCopy, user: &ToUser, card: &mut Card) -> String 
             }
             Err(error) => {
                 notes.push(match error.code {
+                    CONFLICT if edit.change.before.is_none() => format!(
+                        "Conflict: the workspace has a {name} that the copy lacked, as it is new or ignored."
+                    ),
                     CONFLICT => {
                         format!("Conflict: {name} was changed meanwhile in the same place.")
                     }

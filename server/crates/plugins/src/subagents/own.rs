@@ -84,10 +84,11 @@ impl Own {
         let (session, cx) = (self.agent.session(), &user.cx);
         let id = session.id().clone();
         set(session, TITLE_KEY, user.child.name.clone());
-        let account = supervise(&*self.agent, prompt, steers, &user).await;
+        let mut account = supervise(&*self.agent, prompt, steers, &user).await;
         ties::charge(session);
         let failure = session.failure().map(|it| it.to_string());
         self.agents.close(&id).await;
+        account.add_descendants(&*cx.get::<dyn Store>()?, &id);
 
         let mut card = Card::default();
         let note = match self.copy {

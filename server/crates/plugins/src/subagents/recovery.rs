@@ -6,7 +6,7 @@ use std::sync::Arc;
 use belay_protocol::{InboxKind, Seq, SessionId, SubagentEnd, SubagentStart};
 use belay_seams::*;
 
-use super::account::Account;
+use super::account::{Account, check_child};
 use super::copy::PrivateCopy;
 use super::family::{Family, Logged, tell};
 use super::tool::NAME;
@@ -93,17 +93,10 @@ async fn wind_up(parent: &Session, call: Seq, start: &SubagentStart) -> Subagent
 }
 
 async fn repaired(parent: &Session, id: &SessionId) -> AgentResult<Account> {
-    let (view, mut account) = (parent.view(), Account::default());
+    let view = parent.view();
     let (agents, store) = (view.get::<dyn Agents>()?, view.get::<dyn Store>()?);
-    // A log that came from elsewhere may name any session.
-    if store.parent(id)?.is_none_or(|(of, _)| of != *parent.id()) {
-        return Err(StoreError::UnknownSession(id.to_string()).into());
-    }
+    check_child(&*store, parent.id(), id)?;
     agents.open(id).await?;
     agents.close(id).await;
-    store.scan(id, 0, &mut |event| {
-        account.apply(&event);
-        true
-    })?;
-    Ok(account)
+    Ok(Account::read(&*store, id)?)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belay_protocol::{Card, InboxDrop, SubagentStart};
+use belay_protocol::{Body, Card, InboxDrop, SubagentStart};
 use belay_seams::*;
 use belay_session::display::shorten;
 use parking_lot::Mutex;
@@ -253,9 +253,38 @@ fn noted(id: u64, note: String, summary: &str) -> Report {
     }
 }
 
+/// How a subagent ended before the session was last opened. A resumed workflow may yet wait for it.
+fn logged_end(cx: &CallContext, id: u64) -> Result<Option<Ending>, ToolError> {
+    let (mut start, mut ending) = (None, None);
+    cx.get::<dyn Store>()?
+        .scan(cx.session.id(), 0, &mut |event| {
+            match event.body {
+                Body::SubagentStart(it) if it.id == id && it.background => start = Some(it),
+                Body::SubagentEnd(end) if end.id == id => {
+                    ending = start.take().map(|start| match end.failed {
+                        true => Err(ToolError::failed(end.text)),
+                        false => Ok(Report {
+                            report: end.text,
+                            session: start.session,
+                            ..noted(id, String::new(), "done")
+                        }),
+                    });
+                }
+                _ => {}
+            }
+            ending.is_none()
+        })?;
+    Ok(ending)
+}
+
 async fn control(cx: CallContext, id: u64, args: Args) -> Ending {
     let child = cx.session.local::<Family>().get(id);
     let Some(child) = child.filter(|it| it.start.background) else {
+        if given(&args.prompt).is_none()
+            && let Some(ending) = logged_end(&cx, id)?
+        {
+            return ending;
+        }
         return Err(invalid(format!(
             "No subagent {id} works in the background. To start one, leave `id` out."
         )));
