@@ -55,9 +55,6 @@ local function foot()
     end
   end
   table.insert(rows, (#rows > 0 or not empty) and { text = "" } or nil)
-  if session.status.usage and not session.transcript.running then
-    table.insert(rows, render.row({ { session.status.usage, "BelayDim" } }))
-  end
   local ids = vim.tbl_keys(queue)
   table.sort(ids)
   for _, id in ipairs(ids) do

@@ -63,10 +63,16 @@ function show(item: Item, actions?: Actions): Shown {
       };
     }
     case "note":
-      return { element: el("div", `item note ${item.tone}`, icon(item.tone), el("div", "plain", item.text)) };
+      return { element: el("div", `item note ${item.tone}`, icon(item.tone), noteText(item.text)) };
     case "aside":
       return { element: el("details", "item aside", el("summary", "", item.label), el("div", "plain", item.text)) };
   }
+}
+
+/** After a first line that ends in a colon comes a program's output, whose columns must line up. */
+function noteText(text: string): HTMLElement {
+  const [, lead, output] = /^(.*:)\n([^]+)$/.exec(text) ?? [];
+  return output ? el("div", "plain", lead, el("pre", "plain", output)) : el("div", "plain", text);
 }
 
 /** A run of events that begins at a step. `add` only folds; the page changes in `paint`. */
