@@ -104,15 +104,10 @@ impl Runner {
         input["cwd"] = root.to_string_lossy().into();
         input["permission_mode"] = permission_mode(status(session).mode.as_deref()).into();
         input["hook_event_name"] = event.into();
-        let confinement = match self.config.sandbox {
-            true => step
-                .view
-                .get::<dyn Confiner>()
-                .map_err(|it| it.to_string())?
-                .confinement(session),
-            false => None,
+        let isolation = match self.config.sandbox {
+            true => Isolation::unasked(session).map_err(|it| it.to_string())?,
+            false => Isolation::Unconfined,
         };
-        let isolation = confinement.map_or(Isolation::Unconfined, Isolation::Confined);
         let input = format!("{input}\n");
         let launch = Launch {
             step,

@@ -39,9 +39,7 @@ impl Check {
     async fn run(&self, step: &StepContext, command: &str) -> std::io::Result<Finding> {
         use std::io::Error;
         let (session, view) = (&step.session, &step.view);
-        let confiner = view.get::<dyn Confiner>().map_err(Error::other)?;
-        let isolation =
-            (confiner.confinement(session)).map_or(Isolation::Unconfined, Isolation::Confined);
+        let isolation = Isolation::unasked(session).map_err(Error::other)?;
         let root = view.get::<Workspace>().map_err(Error::other)?.root.clone();
         let program = Program::shell(command.into(), root);
         let (exit, output) = check_command::run(step, program, isolation, self.0).await?;

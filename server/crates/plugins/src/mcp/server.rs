@@ -112,9 +112,14 @@ impl Server {
         if !matches!(self.state.borrow().phase, Phase::Idle) {
             return;
         }
-        let isolation = match (session, local_view(view).get::<dyn SecretPaths>()) {
+        let local = local_view(view);
+        let places =
+            (local.get::<dyn SecretPaths>()).and_then(|it| Ok((it, local.get::<Workspace>()?)));
+        let isolation = match (session, places) {
             _ if !self.table.sandbox => Isolation::Unconfined,
-            (Some(session), Ok(secret)) => self.confined(view, secret.in_any_mode(session)),
+            (Some(session), Ok((secret, workspace))) => {
+                confined(view, &workspace, secret.in_any_mode(session))
+            }
             (Some(_), Err(error)) => return self.enter(Phase::Unusable(error.to_string())),
             (None, _) => return,
         };
@@ -129,19 +134,6 @@ impl Server {
             let (this, stop) = (self.clone(), self.around.stop.clone());
             tokio::spawn(stop.run_until_cancelled_owned(this.supervise(isolation)));
         }
-    }
-
-    /// The same in every mode, as sessions in all of them share the server.
-    fn confined(&self, view: &View, mut secret: Vec<PathBuf>) -> Isolation {
-        // A sandbox hides other processes in its own way.
-        secret.retain(|path| path.as_os_str() != "/proc");
-        Isolation::Confined(Confinement {
-            writable: vec![self.around.root.clone()],
-            protected: PROTECTED.map(|name| self.around.root.join(name)).into(),
-            scripts: UserScripts::places(view, &self.around.root, std::env::home_dir().as_deref()),
-            secret,
-            ..Confinement::default()
-        })
     }
 
     fn enter(&self, phase: Phase) {
@@ -267,4 +259,17 @@ impl Server {
         }
         Ok(Catalog::new(&self.prefix, &lists[0], &lists[1], notes))
     }
+}
+
+/// The same in every mode, as sessions in all of them share the server.
+fn confined(view: &View, workspace: &Workspace, mut secret: Vec<PathBuf>) -> Isolation {
+    // A sandbox hides other processes in its own way.
+    secret.retain(|path| path.as_os_str() != "/proc");
+    Isolation::Confined(Confinement {
+        writable: vec![workspace.root.clone()],
+        protected: workspace.protected(|it| it.canonicalize().unwrap_or_else(|_| it.into())),
+        scripts: UserScripts::places(view, &workspace.root, std::env::home_dir().as_deref()),
+        secret,
+        ..Confinement::default()
+    })
 }
