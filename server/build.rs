@@ -15,13 +15,13 @@ fn main() -> std::io::Result<()> {
     {
         return Ok(());
     }
-    let pattern = |name| format!("\".text.{name}*\" \".text.unlikely.{name}*\"\n");
-    let patterns: String = fs::read_to_string("hot-code.txt")?
-        .lines()
-        .map(pattern)
-        .collect();
+    // A blank line ends a group. Groups keep their order, so a short run needs only the first.
+    let pattern = |name: &str| format!("\".text.{name}*\" \".text.unlikely.{name}*\"\n");
+    let group = |names: &str| format!("*({})\n", String::from_iter(names.lines().map(pattern)));
+    let list = fs::read_to_string("hot-code.txt")?;
+    let groups = String::from_iter(list.split_terminator("\n\n").map(group));
     let script = Path::new(&variable("OUT_DIR")).join("hot-code.ld");
-    let text = format!("SECTIONS {{ .text.hot : {{ *({patterns}) }} }} INSERT BEFORE .text;\n");
+    let text = format!("SECTIONS {{ .text.hot : {{ {groups} }} }} INSERT BEFORE .text;\n");
     fs::write(&script, text)?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())

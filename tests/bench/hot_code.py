@@ -1,4 +1,4 @@
-"""Lists the functions that common work runs: python3 hot_code.py PATH/TO/belay > server/hot-code.txt
+"""Lists the functions that common work runs: python3 hot_code.py BELAY > server/hot-code.txt
 
 The linker puts them side by side (see server/build.rs). The binary must be a release build with
 its symbols (CARGO_PROFILE_RELEASE_STRIP=none). It needs nm, and a valgrind that knows openat2.
@@ -13,22 +13,24 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from model import Call, Json, Model, Text
 
-# A name without its hash stands for all instances of a generic function, so some stand for too much.
-MOST_BYTES = 400_000
-CALLS = [
-    Call("write", {"path": "a.txt", "content": "some words\n" * 500}),
-    Call("read", {"path": "a.txt"}),
-    Call("edit", {"path": "AGENTS.md", "old_string": "brief", "new_string": "exact"}),
+# What the kernel maps around a page that is needed. A name without its hash stands for all
+# instances of a generic function, and is left out if they are larger than what it would save.
+WINDOW = 64 << 10
+READ = Call("read", {"path": "AGENTS.md"})
+CHANGES = [
+    Call("write", {"path": "a.txt", "content": "some words\n" * 500 + "last\n"}),
+    Call("edit", {"path": "a.txt", "old_string": "last", "new_string": "new"}),
     Call("bash", {"command": "echo hello | tee b.txt"}),
 ]
 
 
 def stem(symbol: str) -> str:
-    return re.sub(r"(17h[0-9a-f]{16}E)?(\.llvm\.\d+|\.\d+)?('\d+)?$", "", symbol)
+    return re.sub(r"(17h[0-9a-f]{16}E)?(\.llvm\.\d+|\.\d+)?$", "", symbol)
 
 
 def frame(method: str, params: Json, number: int | None = None) -> bytes:
@@ -37,58 +39,69 @@ def frame(method: str, params: Json, number: int | None = None) -> bytes:
     return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
 
 
-def trace(belay: Path, folder: Path) -> None:
-    """Runs a turn, resumes it, and takes a turn in an editor."""
-    (work := folder / "work").mkdir()
-    (work / "AGENTS.md").write_text("Be brief.\n")
-    (folder / "home").mkdir()
-    # valgrind cannot follow a program into the sandbox.
-    settings = "permissions.mode = 'full'\nshell-changes.witness = false\n"
-    (folder / "home/config.toml").write_text(settings)
-    model, answer = Model("chat"), Text([" word"] * 2000)
-    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "BELAY_HOME": str(folder / "home")}
-    env |= {"BELAY_BASE_URL": model.url, "BELAY_MODEL": "mock", "BELAY_API_KEY": "k" * 32}
-    valgrind = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--trace-children=yes"]
-    valgrind += ["--trace-children-skip=*/bash,*/git", f"--callgrind-out-file={folder}/trace.%p"]
-    valgrind += [str(belay)]
-    model.load([*CALLS, answer, answer, answer])
-    for arguments in (["run", "Go."], ["run", "--resume", "last", "Go on."]):
-        subprocess.run([*valgrind, *arguments], cwd=work, env=env, capture_output=True, check=True)
-    listed = subprocess.check_output([belay, "sessions", "--json"], cwd=work, env=env)
+def edit(command: list[str], session: str, work: Path, env: dict[str, str]) -> None:
     item = {"uri": (work / "a.txt").as_uri(), "languageId": "text", "version": 1, "text": "x"}
     pipe = subprocess.PIPE
-    with subprocess.Popen(
-        [*valgrind, "--stdio"], cwd=work, env=env, stdin=pipe, stdout=pipe
-    ) as server:
+    with subprocess.Popen(command, cwd=work, env=env, stdin=pipe, stdout=pipe) as server:
         assert server.stdin and server.stdout
         server.stdin.write(
             frame("initialize", {"capabilities": {"experimental": {"agent": {}}}}, 1)
             + frame("initialized", {})
             + frame("textDocument/didOpen", {"textDocument": item})
             + frame("agent/newSession", {}, 2)
-            + frame("agent/followUp", {"sessionId": json.loads(listed)["id"], "text": "More."})
+            + frame("agent/followUp", {"sessionId": session, "text": "More."})
         )
         server.stdin.flush()
         seen = b""
         while b'"turn/end"' not in seen and (more := os.read(server.stdout.fileno(), 1 << 16)):
             seen = seen[-16:] + more
         server.communicate()
+
+
+def traces(belay: Path, folder: Path) -> Iterator[set[str]]:
+    """The symbols that have run so far, after each kind of work, the most common first."""
+    (work := folder / "work").mkdir()
+    (work / "AGENTS.md").write_text("Be brief.\n" * 400)
+    (folder / "home").mkdir()
+    model, answer = Model("chat"), Text([" word"] * 2000)
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "BELAY_HOME": str(folder / "home")}
+    env |= {"BELAY_BASE_URL": model.url, "BELAY_MODEL": "mock", "BELAY_API_KEY": "k" * 32}
+    (folder / "home/config.toml").write_text("model.context_window = 1000000\n")
+    valgrind = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--trace-children=yes"]
+    valgrind += ["--trace-children-skip=*/bash,*/git", f"--callgrind-out-file={folder}/trace.%p"]
+    valgrind += [str(belay)]
+    # valgrind cannot follow a program into the sandbox.
+    bare = ["--set", "permissions.mode=full", "--set", "shell-changes.witness=false"]
+
+    def ran() -> set[str]:
+        text = "".join(it.read_text() for it in folder.glob("trace.*"))
+        return set(re.findall(r"^c?fn=\(\d+\) ([^\s']+)", text, re.MULTILINE))
+
+    for calls, options in (([READ], []), ([], ["--resume", "last"]), (CHANGES, bare)):
+        model.load([*calls, answer])
+        command = [*valgrind, "run", "Go.", *options]
+        subprocess.run(command, cwd=work, env=env, capture_output=True, check=True)
+        yield ran()
+    model.load([answer])
+    listed = subprocess.check_output([belay, "sessions", "--json"], cwd=work, env=env)
+    edit([*valgrind, "--stdio"], json.loads(listed.splitlines()[0])["id"], work, env)
+    yield ran()
     model.close()
 
 
 def main() -> None:
-    belay, sizes = Path(sys.argv[1]).resolve(), Counter[str]()
+    belay, sizes, placed = Path(sys.argv[1]).resolve(), Counter[str](), set[str]()
     for line in subprocess.check_output(["nm", "-S", belay], text=True).splitlines():
         if len(parts := line.split()) == 4 and parts[2] in "tTwW":
             sizes[stem(parts[3])] += int(parts[1], 16)
     with tempfile.TemporaryDirectory() as folder:
-        trace(belay, Path(folder))
-        traces = "".join(it.read_text() for it in Path(folder).glob("trace.*"))
-    ran = {stem(name) for name in re.findall(r"^c?fn=\(\d+\) (\S+)$", traces, re.MULTILINE)}
-    hot = sorted(name for name in ran if 0 < sizes[name] <= MOST_BYTES)
-    print("\n".join(hot))
-    total = sum(sizes[name] for name in hot) >> 10
-    print(f"{len(hot)} names, {total} of {sizes.total() >> 10} KB", file=sys.stderr)
+        for ran in traces(belay, Path(folder)):
+            used = Counter(map(stem, ran))
+            group = {name for name in used if 0 < sizes[name] <= used[name] * WINDOW} - placed
+            placed |= group
+            print(*sorted(group), "", sep="\n")
+            total = sum(sizes[name] for name in group) >> 10
+            print(f"{len(group)} names, {total} KB", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Many subagents at once: BELAY=PATH/TO/belay python3 tests/bench/subagents.py [COUNT]
 
-One step starts COUNT (100) subagents. Each reads a file, runs a command and reports. The model holds
-every child's request until all have arrived, so they are all at work at each of their steps. Prints
-belay's peak resident memory, and fails from 100 MB.
+One step starts COUNT (100) subagents. Each reads a file, runs a command and reports. The model
+holds every child's request until all have arrived, so they are all at work at each of their steps.
+Prints belay's peak resident memory, and fails from 100 MB.
 """
 
 from __future__ import annotations
