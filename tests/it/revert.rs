@@ -27,6 +27,17 @@ fn edited(text: &str) -> World {
 }
 
 #[test]
+fn many_files_go_back_though_files_and_folders_have_changed_places() {
+    let world = World::new();
+    let names = Vec::from_iter((0..40).map(|n| format!("{n}/inner")));
+    names.iter().for_each(|name| world.write(name, name));
+    let command = "for n in $(seq 0 39); do rm -r $n; echo file > $n; done";
+    world.call("bash", json!({"command": command}));
+    revert(&world, &[]).ok();
+    assert!(names.iter().all(|name| world.read(name) == *name));
+}
+
+#[test]
 fn only_the_agents_lines_go_back_and_a_revert_can_be_undone() {
     for text in [
         TEXT.into(),

@@ -220,6 +220,26 @@ fn changes_by_belay_run_are_reviewed_later_with_keys_masked() {
 }
 
 #[test]
+fn a_turn_of_many_files_goes_back_whole_and_the_model_hears_little_of_it() {
+    let world = World::new();
+    let names = Vec::from_iter((0..60).map(|n| format!("{n}.txt")));
+    names.iter().for_each(|name| world.write(name, TEXT));
+    let long = "x".repeat(900);
+    let command = format!("for f in *.txt; do echo {long} >> $f; done");
+    world.call("bash", json!({"command": command}));
+    let mut lsp = Lsp::start(&world);
+    let session = lsp.request("agent/listSessions", json!({}))["sessions"][0]["id"].take();
+    lsp.request("agent/revert", json!({"sessionId": session, "turn": 1}));
+    assert!(names.iter().all(|name| world.read(name) == TEXT));
+    assert_eq!(world.data("review/revert").len(), names.len());
+    let told = json!(world.data("inbox/add")).to_string();
+    assert!(
+        told.len() < 10_000 && told.contains("56 more files"),
+        "{told}"
+    );
+}
+
+#[test]
 fn an_approval_shows_at_its_line_with_its_diff() {
     let scene = Scene::new();
     scene.world.config("[permissions]\nmode = \"ask\"\n");

@@ -17,15 +17,18 @@ use super::path::Entry;
 use super::{at, read_all};
 
 /// Held from a comparison to its change, so that two sessions cannot both pass the comparison.
+/// It is let go before a folder is synced, as every session's writes wait for it.
 static COMPARING: Mutex<()> = Mutex::new(());
 
 pub fn write(path: &Path, expected: Option<&str>, bytes: &[u8]) -> FsResult<()> {
     let entry = Entry::find(path, expected.is_none()).map_err(at(path))?;
     let Some(expected) = expected else {
         let temp = Temp::new(&entry, None, bytes).map_err(at(path))?;
-        let _comparing = COMPARING.lock();
-        return rename_to_free(&entry, temp.name.as_ref(), &entry, path)
-            .map(|()| entry.sync_folder());
+        let comparing = COMPARING.lock();
+        rename_to_free(&entry, temp.name.as_ref(), &entry, path)?;
+        drop(comparing);
+        entry.sync_folder();
+        return Ok(());
     };
     // Opening it for writing also respects a read-only file, which a rename would not.
     let old = open_expected(&entry, path, OFlags::RDWR, expected)?;
@@ -49,19 +52,21 @@ pub fn write(path: &Path, expected: Option<&str>, bytes: &[u8]) -> FsResult<()> 
 
 pub fn remove(path: &Path, expected: &str) -> FsResult<()> {
     let entry = Entry::find(path, false).map_err(at(path))?;
-    let _comparing = COMPARING.lock();
+    let comparing = COMPARING.lock();
     open_expected(&entry, path, OFlags::RDONLY, expected)?;
     fs::unlinkat(&entry.folder, entry.name, AtFlags::empty()).map_err(at(path))?;
+    drop(comparing);
     entry.sync_folder();
     Ok(())
 }
 
 pub fn rename(from: &Path, to: &Path, expected: &str) -> FsResult<()> {
     let source = Entry::find(from, false).map_err(at(from))?;
-    let _comparing = COMPARING.lock();
+    let comparing = COMPARING.lock();
     open_expected(&source, from, OFlags::RDONLY, expected)?;
     let target = Entry::find(to, true).map_err(at(to))?;
     rename_to_free(&source, source.name, &target, to)?;
+    drop(comparing);
     target.sync_folder();
     source.sync_folder();
     Ok(())

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use belay_protocol::{Body, ReviewKeep, ReviewRevert};
+use belay_protocol::{ReviewKeep, ReviewRevert, SessionId};
 use belay_seams::*;
+use futures::future::join_all;
 
 use super::history::{decode, owner};
 use super::ledger::{Origin, Tracked};
-use super::restore::{overlap, tell};
+use super::restore::{batches, overlap, tell};
 use super::{Reviewer, placed};
 
 /// The most bytes of a message to the model that quote reverted lines.
@@ -20,6 +21,44 @@ pub const MAX_QUOTED: usize = 4000;
 pub enum Verdict {
     Keep,
     Revert,
+}
+
+/// What a decision on one file has to say.
+#[derive(Default)]
+struct Said {
+    /// To the user.
+    left: Vec<String>,
+    /// To the models that made the hunks.
+    reports: Vec<(Arc<dyn Agent>, String)>,
+}
+
+/// What each model has been told of one decision. Past [`MAX_QUOTED`] files are only counted, as a
+/// turn may have changed thousands.
+#[derive(Default)]
+struct Told(BTreeMap<SessionId, (Arc<dyn Agent>, usize, usize)>);
+
+impl Told {
+    fn tell(&mut self, agent: Arc<dyn Agent>, report: String) -> AgentResult<()> {
+        let id = agent.session().id().clone();
+        let (agent, bytes, untold) = self.0.entry(id).or_insert((agent, 0, 0));
+        if *bytes >= MAX_QUOTED {
+            *untold += 1;
+            return Ok(());
+        }
+        *bytes += report.len();
+        tell(&**agent, report)
+    }
+
+    fn finish(self) -> AgentResult<()> {
+        for (agent, _, untold) in self.0.into_values().filter(|it| it.2 > 0) {
+            let files = crate::text::counted(untold, "more file", "more files");
+            let text = format!(
+                "The user also reverted that turn's changes to {files}. Read before you edit."
+            );
+            tell(&*agent, text)?;
+        }
+        Ok(())
+    }
 }
 
 fn in_turn(which: &Selection, origin: &Origin) -> bool {
@@ -52,20 +91,33 @@ impl Reviewer {
             Selection::Hunks(path, _) | Selection::File(path) => vec![path.clone()],
             Selection::Turn(..) => self.files()?,
         };
-        let mut decided = Decided::default();
-        for path in files {
-            match self
-                .decide_file(verdict, &which, &path, &reason, &mut decided.left)
-                .await
-            {
-                Ok(true) => decided.files.push(path),
-                Ok(false) => {}
-                Err(error) => decided
-                    .left
-                    .push(format!("{}: {error}.", self.workspace.display(&path))),
+        let (which, reason) = (&which, &reason);
+        let one = |path: PathBuf| async move {
+            let mut said = Said::default();
+            let done = self
+                .decide_file(verdict, which, &path, reason, &mut said)
+                .await;
+            (path, said, done)
+        };
+        let (mut decided, mut told) = (Decided::default(), Told::default());
+        for batch in batches(files, PathBuf::as_path) {
+            let batch = Vec::from_iter(batch.into_iter().map(one));
+            for (path, said, done) in join_all(batch).await {
+                decided.left.extend(said.left);
+                let mut reports = said.reports.into_iter();
+                match reports
+                    .try_for_each(|(agent, text)| told.tell(agent, text))
+                    .and(done)
+                {
+                    Ok(true) => decided.files.push(path),
+                    Ok(false) => {}
+                    Err(error) => decided
+                        .left
+                        .push(format!("{}: {error}.", self.workspace.display(&path))),
+                }
             }
         }
-        Ok(decided)
+        told.finish().map(|()| decided)
     }
 
     /// Returns whether anything was decided.
@@ -75,8 +127,9 @@ impl Reviewer {
         which: &Selection,
         path: &Path,
         reason: &Option<String>,
-        left: &mut Vec<String>,
+        said: &mut Said,
     ) -> AgentResult<bool> {
+        let Said { left, reports } = said;
         let name = self.workspace.display(path);
         let ledger = self
             .history(path, |history, _| Ok(history.ledger.clone()))
@@ -156,12 +209,12 @@ false => overlap(&name, hunk),
             // A buffer may yet be discarded. Left undecided, the hunks show whenever their text does.
             hunks.retain(|_| lasting);
             let (path, reason) = (path.to_string_lossy().into(), reason.clone());
-            agent.session().stage(Body::from(ReviewRevert {
+            agent.session().append(ReviewRevert {
                 path,
                 hunks,
                 reason,
-            }));
-            tell(&*agent, text.clone())?;
+            })?;
+            reports.push((agent, text.clone()));
         }
         Ok(true)
     }

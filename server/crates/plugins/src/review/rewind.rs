@@ -2,17 +2,18 @@
 //! so kept hunks and a fork's inherited past count too.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use belay_kernel::Plugin;
 use belay_protocol::{PluginRecord, ReviewRevert, SessionId};
 use belay_seams::*;
+use futures::future::join_all;
 use serde_json::json;
 
 use super::decide::MAX_QUOTED;
 use super::history::{decode, version};
 use super::ledger::Ledger;
-use super::restore::{overlap, tell};
+use super::restore::{batches, overlap, tell};
 use super::stretch::{Collected, Reverted, Writes, collect};
 use super::{ReviewPlugin, Reviewer, aside, invalid};
 use crate::text::is_binary;
@@ -60,29 +61,24 @@ impl Reviewer {
         // A new file may stand where an old one needs a folder.
         files.sort_by_key(|(_, writes)| writes[0].0.before.is_some());
 
-        let (mut decided, mut start, mut told) = (Decided::default(), None, String::new());
-        for (path, writes) in files {
-            let name = self.workspace.display(path.as_ref());
-            let one = async {
-                self.check_place(session, &view, path.as_ref()).await?;
+        let start = OnceLock::new();
+        let (view, start, reverted, why) = (&view, &start, &reverted, &reason);
+        // Gives what is left, and if the file was changed, its line for the model.
+        let one = |(path, writes): (String, Writes)| async move {
+            let (name, mut left) = (self.workspace.display(path.as_ref()), Vec::new());
+            let restoring = async {
+                self.check_place(session, view, path.as_ref()).await?;
+                let (fs, reverted) = (view.get()?, reverted.clone());
                 let (plan, mode) = self
-                    .plan(
-                        view.get()?,
-                        path.as_ref(),
-                        writes,
-                        reverted.clone(),
-                        confirmed,
-                    )
+                    .plan(fs, path.as_ref(), writes, reverted, confirmed)
                     .await?;
-                decided.left.extend(plan.left);
+                left.extend(plan.left);
                 if plan.change.before == plan.change.after && mode.is_none() {
-                    return Ok(());
+                    return Ok(None);
                 }
-                let start = *start.get_or_insert_with(|| {
-                    let (plugin, value) = (
-                        ReviewPlugin::ID.into(),
-                        json!({"undo": undo, "reason": reason}),
-                    );
+                let start = *start.get_or_init(|| {
+                    let plugin = ReviewPlugin::ID.into();
+                    let value = json!({"undo": undo, "reason": why});
                     session.stage(PluginRecord { plugin, value })
                 });
                 // With a parent a write is the agent's, so what an undo brings back is marked again.
@@ -90,7 +86,7 @@ impl Reviewer {
                     .restore(session, undo.then_some(start), plan.change, mode)
                     .await?;
                 if !undo {
-                    let (path, hunks, reason) = (path.clone(), plan.hunks, reason.clone());
+                    let (path, hunks, reason) = (path.clone(), plan.hunks, why.clone());
                     let hunks = if note.is_none() { hunks } else { Vec::new() };
                     session.append(ReviewRevert {
                         path,
@@ -98,19 +94,27 @@ impl Reviewer {
                         reason,
                     })?;
                 }
-                if told.len() < MAX_QUOTED {
-                    told += format!("\n{name} {}", note.unwrap_or_default()).trim_end();
-                    told += if told.len() < MAX_QUOTED {
-                        ""
-                    } else {
-                        "\n[and perhaps more]"
-                    };
-                }
-                decided.files.push(path.clone().into());
-                AgentResult::Ok(())
+                AgentResult::Ok(Some(format!("\n{name} {}", note.unwrap_or_default())))
             };
-            if let Err(error) = one.await {
-                decided.left.push(format!("{name}: {error}."));
+            let line = restoring.await.unwrap_or_else(|error| {
+                left.push(format!("{name}: {error}."));
+                None
+            });
+            (path, left, line)
+        };
+        let (mut decided, mut told) = (Decided::default(), String::new());
+        for batch in batches(files, |(path, _)| Path::new(path)) {
+            let batch = Vec::from_iter(batch.into_iter().map(one));
+            for (path, left, line) in join_all(batch).await {
+                decided.left.extend(left);
+                let Some(line) = line else { continue };
+                decided.files.push(path.into());
+                if told.len() < MAX_QUOTED {
+                    told += line.trim_end();
+                    if told.len() >= MAX_QUOTED {
+                        told += "\n[and perhaps more]";
+                    }
+                }
             }
         }
         for child in apart {

@@ -183,6 +183,9 @@ fn delegated(
 fn standing(session: &SessionId, writes: &[Logged]) -> Vec<(u64, FsWrite, Origin)> {
     let mut found = Vec::new();
     for call in writes.chunk_by(|a, b| a.call == b.call) {
+        // A revert writes several files at once, so another's may come between a write and its inverse.
+        let mut call = Vec::from_iter(call);
+        call.sort_by(|a, b| a.write.path.cmp(&b.write.path));
         let standing = standing_writes(call.iter().map(|it| &it.write));
         let mut standing = standing.into_iter().peekable();
         for it in call {

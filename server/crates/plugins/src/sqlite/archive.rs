@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::db::{Db, Failure, writing};
-use super::rows::{Record, Unpacker};
+use super::rows::{Record, unpack};
 use super::space;
 
 pub const SCHEMA: &str = "
@@ -67,7 +67,7 @@ impl Unpacked {
 fn read(sql: &Connection, pack: Pack) -> Result<Vec<Record>, Failure> {
     let select = "SELECT data FROM packs WHERE id = ?";
     let data: Vec<u8> = sql.query_row(select, [pack.id], |row| row.get(0))?;
-    let json = Unpacker::default().bytes(&data);
+    let json = unpack(&data);
     json.and_then(|json| serde_json::from_slice(&json).map_err(|error| error.to_string()))
         .map_err(|why| Failure::Damaged(format!("the archive from event {}: {why}", pack.first)))
 }

@@ -4,6 +4,7 @@
 //! hash. Of a large tool result only the text goes there, so that the same output of two calls is
 //! kept once. A chunk stays in `body` whatever its size, until its message takes over its text.
 
+use std::cell::RefCell;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -151,16 +152,14 @@ pub fn blob(sql: &Connection, hash: blake3::Hash) -> Result<Option<Vec<u8>>, Fai
     let packed: Option<Vec<u8>> = select
         .query_row([hash.as_bytes()], |row| row.get(0))
         .optional()?;
-    let unpack = |packed: Vec<u8>| Unpacker::default().bytes(&packed);
     packed
-        .map(unpack)
+        .map(|packed| unpack(&packed))
         .transpose()
         .map_err(|why| Failure::Damaged(format!("file version {hash}: {why}")))
 }
 
 #[derive(Default)]
 pub struct Unpacker {
-    zstd: Decompressor<'static>,
     /// The message that the last chunk was a slice of, packed and not.
     sliced: Option<(Arc<[u8]>, Body)>,
 }
@@ -194,7 +193,7 @@ impl Unpacker {
             self.sliced = Some((packed.clone(), message));
             return Ok(chunk.into());
         }
-        let large = packed.map(|packed| self.bytes(&packed)).transpose()?;
+        let large = packed.map(|packed| unpack(&packed)).transpose()?;
         let mut large = large
             .map(String::from_utf8)
             .transpose()
@@ -206,15 +205,18 @@ impl Unpacker {
         }
         Ok(body)
     }
+}
 
-    pub fn bytes(&mut self, packed: &[u8]) -> Result<Vec<u8>, String> {
-        let size = get_frame_content_size(packed)
-            .ok()
-            .flatten()
-            .and_then(|size| u32::try_from(size).ok());
-        let size = size.ok_or("its compressed frame is broken")?;
-        self.zstd
-            .decompress(packed, size as usize)
-            .map_err(|error| error.to_string())
+pub fn unpack(packed: &[u8]) -> Result<Vec<u8>, String> {
+    thread_local! {
+        /// Making one asks the processor for its features, which costs more than reading an event.
+        static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
     }
+    let size = get_frame_content_size(packed)
+        .ok()
+        .flatten()
+        .and_then(|size| u32::try_from(size).ok());
+    let size = size.ok_or("its compressed frame is broken")?;
+    ZSTD.with_borrow_mut(|zstd| zstd.decompress(packed, size as usize))
+        .map_err(|error| error.to_string())
 }

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::db::{Db, Failure, writing};
 use super::lineage::base_of;
-use super::rows::Unpacker;
+use super::rows::unpack;
 
 pub const SCHEMA: &str = "
     CREATE TABLE snapshots (
@@ -45,7 +45,7 @@ pub fn latest(
         let wanted = params![session, last, step, version];
         let found: Option<Vec<u8>> = select.query_row(wanted, |row| row.get(0)).optional()?;
         if let Some(data) = found {
-            return Ok(Unpacker::default().bytes(&data).ok());
+            return Ok(unpack(&data).ok());
         }
         let (base, shared) = base_of(sql, session)?;
         (session, last) = (base, last.min(shared));
