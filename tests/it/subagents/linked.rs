@@ -284,3 +284,22 @@ fn children_on_another_machine_change_and_revert_the_files_there() {
     world.run(&["revert", "last"]).ok();
     assert_eq!(world.read(far.join("a.txt")), "one\n");
 }
+
+#[test]
+fn an_editor_is_shown_a_childs_change_to_a_file_that_is_not_open() {
+    let model = Model::script([
+        Reply::call("subagent", json!({"prompt": "Write."})),
+        Reply::call("write", json!({"path": "child.txt", "content": "new\n"})),
+        Reply::text("Written."),
+        Reply::text("Done."),
+    ]);
+    let world = World::new().with_model(&model);
+    let mut lsp = Lsp::start(&world);
+    let session = lsp.new_session();
+    lsp.say("followUp", &session, "Go.");
+    lsp.find("the child's mark", |message| {
+        let (file, hunks) = (&message["params"]["uri"], &message["params"]["hunks"]);
+        (file.as_str()?.ends_with("/child.txt") && hunks[0]["kind"] == "file-created").then_some(())
+    });
+    lsp.event(&session, "turn/end");
+}

@@ -53,12 +53,13 @@ pub fn add(
             attach(
                 list.as_array_mut()
                     .with_context(|| format!("`{SERVERS}` of {language} must be a list"))?,
+                &language,
             );
         } else if LIMITED.contains(&language.as_str()) {
             warnings.push(format!("{language} is left out: give it a `{SERVERS}` list of your own, and run this again."));
         } else if let Some(servers) = helix.servers(&language)?.or(is_defined.then(Vec::new)) {
             let mut list = Array::from_iter(servers);
-            attach(&mut list);
+            attach(&mut list, &language);
             let mut list = Value::from(list);
             list.stamp();
             let entry = entry_of(file, &language)?;
@@ -143,7 +144,7 @@ fn add_own_language(file: &mut TomlFile, shipped: &Table) -> Result<()> {
             .get_mut(SERVERS)
             .and_then(Item::as_array_mut)
             .into_iter()
-            .for_each(attach);
+            .for_each(|list| attach(list, name(shipped)));
         return Ok(());
     }
     let entry = entry_of(file, name(shipped))?;
@@ -197,11 +198,16 @@ fn is_belay(server: &Value) -> bool {
 }
 
 /// Adds belay last, and on a line of its own if the others have theirs.
-fn attach(list: &mut Array) {
+fn attach(list: &mut Array, language: &str) {
     if list.iter().any(is_belay) {
         return;
     }
-    let mut belay: Value = ATTACHMENT.parse().expect("the attachment is TOML");
+    // Only in TOML, for belay's own config: elsewhere its triggers would open empty menus.
+    let text = match language {
+        "toml" => ATTACHMENT.replace(r#""hover""#, r#""hover", "completion""#),
+        _ => ATTACHMENT.to_owned(),
+    };
+    let mut belay: Value = text.parse().expect("the attachment is TOML");
     let mut end = raw(Some(list.trailing())).to_owned();
     let mut before = String::new();
     let has_comma = list.trailing_comma();

@@ -94,6 +94,14 @@ impl Front {
                     }
                 }
             }
+            // A subagent's writes are in its own log, which no client follows.
+            Body::SubagentEnd(_) => {
+                for path in Vec::from_iter(self.marks.files.keys().cloned()) {
+                    self.place_marks(&path, Duration::ZERO);
+                }
+                self.marks.searched.clear();
+                self.find_marks(None);
+            }
             _ => {}
         }
     }
