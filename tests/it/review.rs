@@ -233,8 +233,9 @@ fn a_turn_of_many_files_goes_back_whole_and_the_model_hears_little_of_it() {
     assert!(names.iter().all(|name| world.read(name) == TEXT));
     assert_eq!(world.data("review/revert").len(), names.len());
     let told = json!(world.data("inbox/add")).to_string();
+    let untold = names.len() - told.matches("reverted your change to").count();
     assert!(
-        told.len() < 10_000 && told.contains("56 more files"),
+        told.len() < 10_000 && told.contains(&format!(" {untold} more files")),
         "{told}"
     );
 }
