@@ -1,15 +1,18 @@
 //! Runs today's loop and policies on a recorded session, in memory.
 //!
-//! `record` logs what they read from outside. In a replay, `model` and `world` give that back,
+//! `recorder` logs what they read from outside. In a replay, `model` and `world` give that back,
 //! and `player` feeds the user's input and holds every other event against the recording.
 
+mod calls;
 mod compare;
 mod installed;
+mod machine;
 mod model;
 mod offer;
 mod player;
 mod preset;
 mod record;
+mod recorder;
 mod score;
 mod scripts;
 mod tree;
@@ -29,8 +32,8 @@ use crate::export::{Export, quarantine};
 use crate::memory_store::MemoryStore;
 pub use compare::Divergence;
 use player::Player;
-pub use record::Recorder;
 use record::{Origin, Record, Setup};
+pub use recorder::Recorder;
 use tree::Tree;
 
 /// Plugins that look at the machine or the editor. What they logged is input to a replay, and their
@@ -194,7 +197,7 @@ async fn replay_one(
     }
     let changed = changed_versions(
         &setup,
-        world::RecordedMachine(player.clone(), setup.clone()).workspace(),
+        machine::RecordedMachine(player.clone(), setup.clone()).workspace(),
     );
     let mut now = player.now.lock();
     Ok(Replayed {

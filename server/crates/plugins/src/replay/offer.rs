@@ -9,9 +9,9 @@ use belay_session::OpenCall;
 use serde_json::Value;
 
 use super::LiveTools;
+use super::calls::RecordedTool;
 use super::player::Player;
 use super::record::{Offer, Record};
-use super::world::RecordedTool;
 
 pub fn mount(cx: &mut Mount, outer: &View, player: &Arc<Player>, live: Option<Arc<dyn LiveTools>>) {
     let events = player.score.events.iter().enumerate();

@@ -9,9 +9,9 @@ use belay_seams::*;
 use futures::StreamExt;
 
 use super::LiveTools;
+use super::calls::RecordedTool;
 use super::offer::Described;
 use super::player::Player;
-use super::world::RecordedTool;
 
 pub fn mount(cx: &mut Mount, outer: &View, player: &Arc<Player>, live: Option<Arc<dyn LiveTools>>) {
     if let Ok(real) = outer.get::<dyn Scripts>() {

@@ -8,6 +8,7 @@ use belay_protocol::SessionId;
 use belay_seams::*;
 use parking_lot::Mutex;
 
+use super::machine::RecordedMachine;
 use super::player::Player;
 use super::record::{Record, Setup};
 use super::wording::RecordedWording;
@@ -38,7 +39,7 @@ impl Tree {
         store: MemoryStore,
         id: &SessionId,
     ) -> AgentResult<Self> {
-        let machine = world::RecordedMachine(player.clone(), setup.clone());
+        let machine = RecordedMachine(player.clone(), setup.clone());
         let (agents, mut plugins): (Vec<_>, Vec<_>) = (crate::bundle(machine.workspace())
             .into_iter())
         .filter(|it| !["workspace", "store", "model", "credentials"].contains(&it.id))

@@ -9,7 +9,8 @@ use belay_protocol::{ApprovalAsked, Card};
 use belay_seams::*;
 
 use super::account::some_of;
-use super::copy::{Entry, PrivateCopy, entry};
+use super::copy::PrivateCopy;
+use super::entries::{Entry, entry};
 use super::relay::ToUser;
 use crate::text;
 use crate::tools::policy;

@@ -8,6 +8,7 @@
 mod account;
 mod command;
 mod copy;
+mod entries;
 mod family;
 mod merge;
 mod own;
