@@ -69,6 +69,8 @@ impl Db {
         }
         let sql = Connection::open(&path)?;
         checkpoint_on_close(&sql, false)?;
+        // Without this, SQLite compiles a query over a range anew each time that its bounds change.
+        sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         sql.busy_timeout(Duration::from_secs(30))?;
         match sql.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 if sql.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| {
