@@ -9,11 +9,11 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from model import Call, Json, Model, Text
@@ -58,8 +58,8 @@ def edit(command: list[str], session: str, work: Path, env: dict[str, str]) -> N
         server.communicate()
 
 
-def traces(belay: Path, folder: Path) -> Iterator[set[str]]:
-    """The symbols that have run so far, after each kind of work, the most common first."""
+def traces(belay: Path, folder: Path) -> list[set[str]]:
+    """The symbols that a worker runs, and then all so far after each kind of work."""
     (work := folder / "work").mkdir()
     (work / "AGENTS.md").write_text("Be brief.\n" * 400)
     (folder / "home").mkdir()
@@ -67,26 +67,31 @@ def traces(belay: Path, folder: Path) -> Iterator[set[str]]:
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "BELAY_HOME": str(folder / "home")}
     env |= {"BELAY_BASE_URL": model.url, "BELAY_MODEL": "mock", "BELAY_API_KEY": "k" * 32}
     (folder / "home/config.toml").write_text("model.context_window = 1000000\n")
-    valgrind = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--trace-children=yes"]
-    valgrind += ["--trace-children-skip=*/bash,*/git", f"--callgrind-out-file={folder}/trace.%p"]
-    valgrind += [str(belay)]
-    # valgrind cannot follow a program into the sandbox.
-    bare = ["--set", "permissions.mode=full", "--set", "shell-changes.witness=false"]
+    valgrind = ["valgrind", "-q", "--tool=callgrind", "--demangle=no"]
+    valgrind += [f"--callgrind-out-file={folder}/trace.%p", str(belay)]
+    # valgrind can follow a worker neither into the sandbox nor as it starts itself again.
+    role = "BELAY_WORKER_ROLE='{\"Serve\":null}'"
+    (worker := folder / "worker").write_text(f'#!/bin/sh\n{role} exec {shlex.join(valgrind)} "$@"')
+    worker.chmod(0o700)
+    settings = ["permissions.mode=full", "shell-changes.witness=false"]
+    bare = [f"--set={it}" for it in [*settings, f"subprocess.binary={worker}"]]
 
-    def ran() -> set[str]:
-        text = "".join(it.read_text() for it in folder.glob("trace.*"))
+    def ran(command: str = "") -> set[str]:
+        texts = (it.read_text() for it in folder.glob("trace.*"))
+        text = "".join(it for it in texts if re.search(f"^cmd: +\\S+{command}", it, re.MULTILINE))
         return set(re.findall(r"^c?fn=\(\d+\) ([^\s']+)", text, re.MULTILINE))
 
+    groups = []
     for calls, options in (([READ], []), ([], ["--resume", "last"]), (CHANGES, bare)):
         model.load([*calls, answer])
         command = [*valgrind, "run", "Go.", *options]
         subprocess.run(command, cwd=work, env=env, capture_output=True, check=True)
-        yield ran()
+        groups.append(ran())
     model.load([answer])
     listed = subprocess.check_output([belay, "sessions", "--json"], cwd=work, env=env)
     edit([*valgrind, "--stdio"], json.loads(listed.splitlines()[0])["id"], work, env)
-    yield ran()
     model.close()
+    return [ran(" worker"), *groups, ran()]
 
 
 def main() -> None:
@@ -97,6 +102,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for ran in traces(belay, Path(folder)):
             used = Counter(map(stem, ran))
+            # The sandbox's part of the worker, which no trace has.
+            used.update(name for name in sizes if "10subprocess6worker" in name)
             group = {name for name in used if 0 < sizes[name] <= used[name] * WINDOW} - placed
             placed |= group
             print(*sorted(group), "", sep="\n")
