@@ -91,7 +91,8 @@ async fn random_sessions_never_send_an_invalid_request_and_can_always_go_on() {
                 _ => Reply::raw(events),
             }
         });
-        let mut rig = Rig::new(&model);
+        // Its input races with the start of a step, which docs/replay.md names as a limit.
+        let mut rig = Rig::new(&model).unreplayed();
         rig.configure(moved_to(&model));
         rig.world
             .write("long", "a line of some length\n".repeat(300));
