@@ -152,6 +152,21 @@ fn a_rename_changes_all_files_or_none() {
 }
 
 #[test]
+fn a_rename_is_refused_for_work_that_never_ends_and_not_for_a_late_report() {
+    let calls = || ["hover", "rename"].map(|action| lsp(action, "a.txt", 1, "one"));
+    let world = small_server("late", "");
+    world.write("b.txt", "one\n");
+    assert_eq!(world.turn(&[], calls())[0].text, "one [7]");
+    assert_eq!(world.read("b.txt"), "size\n");
+
+    let world = small_server("endless", "lsp.timeout_ms = 4500");
+    let [_, rename] = calls();
+    let refused = world.turn(&[], [rename]);
+    assert!(refused[0].text.contains("still reading"), "{refused:?}");
+    assert_eq!(world.read("a.txt"), "内😀 one\n");
+}
+
+#[test]
 fn a_server_that_hangs_dies_or_is_missing_costs_only_the_call() {
     let hover = || lsp("hover", "a.txt", 1, "one");
     let hung = small_server("hang", "lsp.timeout_ms = 1000").turn(&[], [hover()]);

@@ -42,6 +42,7 @@ mod release;
 mod reload;
 mod remote;
 mod replay;
+mod replay_races;
 mod revert;
 mod review;
 mod sandbox;

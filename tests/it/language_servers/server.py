@@ -80,5 +80,10 @@ while header := sys.stdin.buffer.readline():
         settings = message["result"]
         continue
     result = handle(message["method"], message["params"])
+    if MODE in ("late", "endless") and "id" in message:
+        send(method="$/progress", params={"token": 1, "value": {"kind": "begin"}})
     if "id" in message:
         send(id=message["id"], result=result)
+        if MODE == "late":
+            time.sleep(0.2)
+            send(method="$/progress", params={"token": 1, "value": {"kind": "end"}})

@@ -91,8 +91,7 @@ async fn random_sessions_never_send_an_invalid_request_and_can_always_go_on() {
                 _ => Reply::raw(events),
             }
         });
-        // Its input races with the start of a step, which docs/replay.md names as a limit.
-        let mut rig = Rig::new(&model).unreplayed();
+        let mut rig = Rig::new(&model);
         rig.configure(moved_to(&model));
         rig.world
             .write("long", "a line of some length\n".repeat(300));

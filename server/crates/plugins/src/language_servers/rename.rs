@@ -33,7 +33,7 @@ pub async fn changes(
 ) -> Result<Vec<Change>, Failure> {
     let fs = cx.view.get::<dyn FileSystem>().map_err(refuse)?;
     for _ in 0..4 {
-        if server.is_busy() {
+        if server.is_behind() {
             return Err(still_busy());
         }
         let answer = server

@@ -130,8 +130,14 @@ impl Server {
         )
     }
 
-    pub fn is_busy(&self) -> bool {
+    fn is_busy(&self) -> bool {
         !self.connection.heard.borrow().busy.is_empty()
+    }
+
+    /// Whether its work has outlasted all waiting. Being busy is not enough: a server may report
+    /// on a request only after its answer.
+    pub fn is_behind(&self) -> bool {
+        self.is_busy() && Instant::now() >= self.patience
     }
 
     /// Waits, while patience lasts, until the server is idle and has been quiet for a moment.
@@ -142,6 +148,7 @@ impl Server {
                 let news = self.connection.heard.borrow().news;
                 match timeout(QUIET, self.connection.until(|heard| heard.news != news)).await {
                     Ok(more) => more?,
+                    Err(_) if self.is_busy() => {}
                     Err(_) => return Ok(()),
                 }
             }
@@ -189,7 +196,7 @@ impl Server {
         }
         let mut all = ByFile::new();
         if pulls(&self.connection.heard.borrow()) {
-            if self.is_busy() {
+            if self.is_behind() {
                 return Err(still_busy());
             }
             for path in Vec::from_iter(self.files.open.keys().cloned()) {

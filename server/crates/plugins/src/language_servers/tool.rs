@@ -263,7 +263,7 @@ async fn ask(cx: &StepContext, pool: &Pool, path: &Path, args: &Args) -> Result<
                 _ => places(cx, workspace, &result).await,
             }
         };
-        if server.is_busy() {
+        if server.is_behind() {
             answer.text +=
                 "\n[The server is still reading the project, so this may be incomplete.]";
         }

@@ -93,6 +93,12 @@ pub struct WhatIf {
     pub plugins: Vec<Spec>,
 }
 
+impl WhatIf {
+    fn is_live(&self) -> bool {
+        self.model.is_some() || self.tools.is_some()
+    }
+}
+
 #[derive(Serialize)]
 pub struct Replayed {
     pub steps: u64,
@@ -106,7 +112,7 @@ pub struct Replayed {
 /// Replays the session and then each of its subagents, up to the first divergence. It needs a runtime
 /// with one thread, on which tasks run in a fixed order.
 pub async fn replay(session: Export, what_if: &WhatIf) -> AgentResult<Replayed> {
-    let mut replayed = replay_one(&session, session.events.clone(), what_if).await?;
+    let mut replayed = replay_one(&session, &session.events, what_if).await?;
     // Their presets are their own, and live tools have run them anew.
     let what_if = &WhatIf {
         preset: None,
@@ -116,7 +122,7 @@ pub async fn replay(session: Export, what_if: &WhatIf) -> AgentResult<Replayed> 
         if replayed.divergence.is_some() || what_if.tools.is_some() {
             break;
         }
-        let found = replay_one(&session, session.whole(Some(at)), what_if).await?;
+        let found = replay_one(&session, &session.whole(Some(at)), what_if).await?;
         let subagent = Some(child.id.clone());
         replayed.divergence = found.divergence.map(|it| Divergence { subagent, ..it });
         replayed.subagents += 1;
@@ -124,12 +130,30 @@ pub async fn replay(session: Export, what_if: &WhatIf) -> AgentResult<Replayed> 
     Ok(replayed)
 }
 
-async fn replay_one(
+/// Input that raced with a hook is fed ahead of it. If that diverges, it is fed after the hook, and
+/// the run that gets further counts.
+async fn replay_one(session: &Export, stored: &[Event], what_if: &WhatIf) -> AgentResult<Replayed> {
+    let reach = |it: &Replayed| it.divergence.as_ref().map_or(Seq::MAX, |it| it.seq);
+    let mut missed = Vec::new();
+    let (mut best, mut racing) = play(session, stored, what_if, &missed).await?;
+    while !racing.is_empty() && !what_if.is_live() {
+        missed.push(racing.remove(0));
+        let other = play(session, stored, what_if, &missed).await?;
+        if reach(&other.0) > reach(&best) {
+            (best, racing) = other;
+        }
+    }
+    Ok(best)
+}
+
+/// Also gives the input that may have raced with the divergence.
+async fn play(
     session: &Export,
-    stored: Vec<Event>,
+    stored: &[Event],
     what_if: &WhatIf,
-) -> AgentResult<Replayed> {
-    let mut events = stored.clone();
+    missed: &[usize],
+) -> AgentResult<(Replayed, Vec<usize>)> {
+    let mut events = stored.to_vec();
     for event in &mut events {
         if let Some(body) = quarantine::released(&event.body) {
             event.body = body;
@@ -139,7 +163,7 @@ async fn replay_one(
         preset::swap(&mut events, name);
     }
     let events = events.into_iter().map(Arc::new);
-    let player = Arc::new(Player::new(score::Score::new(events.collect())));
+    let player = Arc::new(Player::new(score::Score::new(events.collect(), missed)));
     let (mut setup, mut origin) = (Setup::default(), Origin::default());
     let mut open: Option<Tree> = None;
     loop {
@@ -173,7 +197,7 @@ async fn replay_one(
                     false => player.score.events[at].clone(),
                 });
                 let store = MemoryStore::default();
-                for bytes in session.blobs_of(&stored) {
+                for bytes in session.blobs_of(stored) {
                     store.put_blob(bytes)?;
                 }
                 let (id, writer) = store.create()?;
@@ -187,7 +211,7 @@ async fn replay_one(
         tree.agent.session().stage_with(|_| []);
         tokio::select! {
             () = player.turn(&tree.agent) => {}
-            () = watch(&player), if what_if.model.is_none() && what_if.tools.is_none() => {}
+            () = watch(&player), if !what_if.is_live() => {}
         }
         open = Some(tree);
         setup = reloaded.unwrap_or(setup);
@@ -200,12 +224,15 @@ async fn replay_one(
         machine::RecordedMachine(player.clone(), setup.clone()).workspace(),
     );
     let mut now = player.now.lock();
-    Ok(Replayed {
+    let divergence = now.divergence.take();
+    let racing = (divergence.as_ref()).map(|it| player.score.racing(it.seq as usize - 1));
+    let replayed = Replayed {
         steps: now.step,
         subagents: 0,
-        divergence: now.divergence.take(),
+        divergence,
         changed,
-    })
+    };
+    Ok((replayed, racing.unwrap_or_default()))
 }
 
 /// Never ends: it stops a stalled turn, which then does.

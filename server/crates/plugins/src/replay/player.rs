@@ -40,6 +40,8 @@ pub struct Now {
     cancelled: bool,
     /// How many events have been searched for facts about the machine.
     learned: usize,
+    /// Input from here on is not due yet, as the loop did not see it at this point.
+    held: Option<usize>,
 }
 
 impl Now {
@@ -62,7 +64,7 @@ impl Now {
     }
 
     fn halt(&mut self) {
-        self.halted = true;
+        (self.halted, self.held) = (true, None);
         self.cancel();
     }
 }
@@ -164,9 +166,12 @@ impl Player {
             self.advance(now, next + score.turn(next).count(), events);
             return now.halt();
         }
-        if let Some(last) = (now.at..next).rfind(|&at| score.roles[at] == Role::Early) {
+        let unclaimed = score.unclaimed(now.at, matches!(made, Body::TurnStart(_)));
+        let seen = (now.at..unclaimed.unwrap_or(next)).rfind(|&at| score.roles[at] == Role::Early);
+        if let Some(last) = seen {
             self.advance(now, last + 1, events);
         }
+        now.held = unclaimed.into_iter().chain(score.missed(now.at)).min();
         // A cancel is not an event, but shows in the first thing that it cut short.
         let cancelled = match &score.events[next].body {
             Body::StepEnd(end) => end.status == TurnReason::Cancelled,
@@ -181,21 +186,44 @@ impl Player {
     }
 }
 
+/// Feeds what had to wait for the step's claim, ahead of the hooks that saw it.
+#[async_trait]
+impl PreStep for Player {
+    async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
+        let missed = self.score.missed(self.now.lock().at);
+        self.now.lock().held = missed;
+        step.session.stage_with(|_| []);
+        Input::Keep
+    }
+}
+
+/// Feeds the messages that hooks added just ahead of a request, before its body is made.
+#[async_trait]
+impl OnRequest for Player {
+    async fn prepare(&self, step: &StepContext, _: &Route) -> AgentResult<()> {
+        self.now.lock().held = None;
+        step.session.stage_with(|_| []);
+        Ok(())
+    }
+}
+
 impl Tape for Player {
     fn due(&self) -> Vec<Arc<Event>> {
         let (mut now, mut events) = (self.now.lock(), Vec::new());
         if !now.halted {
-            let next = self.score.next(now.at);
+            let next = now.held.unwrap_or_else(|| self.score.next(now.at));
             self.advance(&mut now, next, &mut events);
         }
         events
     }
 
     fn play(&self, draft: Draft) -> (Seq, Vec<Arc<Event>>) {
+        let aside = is_aside(&draft.body);
+        self.now.lock().held.take_if(|_| !aside);
         let mut events = self.due();
         let mut now = self.now.lock();
         let at = now.at;
-        if now.halted || is_aside(&draft.body) {
+        if now.halted || aside {
             return (at as Seq, events);
         }
         let replayed = compare::essence(draft.body, &now.ids);

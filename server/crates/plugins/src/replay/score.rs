@@ -9,6 +9,9 @@ use belay_session::PLAIN_UNTIL;
 
 use super::faces_world;
 
+/// Each may cost another run of the replay.
+const MAX_RACES: usize = 8;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     /// The loop or a policy must make it again.
@@ -17,6 +20,8 @@ pub enum Role {
     Early,
     /// It is fed only when the loop is about to log a later event.
     Late,
+    /// Input that came just after a hook had looked. It is held back until the hooks have run.
+    Missed,
     /// A crash or a fork broke the turn off ahead of it, and it helps to close that turn.
     Repair,
 }
@@ -121,13 +126,15 @@ fn repairs(body: &Body) -> bool {
 }
 
 impl Score {
-    pub fn new(events: Vec<Arc<Event>>) -> Self {
+    /// The events at `missed` are taken to have come just too late for the hooks that read them.
+    pub fn new(events: Vec<Arc<Event>>, missed: &[usize]) -> Self {
         let mut score = Self {
             roles: events.iter().map(|event| role(event)).collect(),
             events,
             calls: HashMap::new(),
             scripts: HashMap::new(),
         };
+        missed.iter().for_each(|&at| score.roles[at] = Role::Missed);
         score.mark_turns();
         score.mark_unreached();
         score.follow_calls();
@@ -244,9 +251,53 @@ impl Score {
         }
     }
 
+    /// The first of the input from `at` on that the hooks missed.
+    pub fn missed(&self, at: usize) -> Option<usize> {
+        (at..self.next(at)).find(|&at| self.roles[at] == Role::Missed)
+    }
+
+    /// The first message from `at` on that the step which is next would have claimed and did not.
+    /// So it, and all that follows it, came while the pre-step hooks ran.
+    pub fn unclaimed(&self, at: usize, first_step: bool) -> Option<usize> {
+        let next = self.next(at);
+        let begins = match self.body(next)? {
+            Body::HookDecision(it) => it.hook == "pre-step",
+            body => matches!(body, Body::StepStart(_)),
+        };
+        let missed = |&at: &usize| match &self.events[at].body {
+            Body::InboxAdd(add) if self.roles[at] == Role::Late => {
+                first_step || add.kind != InboxKind::FollowUp
+            }
+            _ => false,
+        };
+        let claimed = |&at: &usize| match &self.events[at].body {
+            Body::InboxAdd(_) => self.roles[at] == Role::Early,
+            body => matches!(body, Body::InboxEdit(_) | Body::InboxDrop(_)),
+        };
+        let since = (at..next).rfind(claimed).map_or(at, |last| last + 1);
+        (since..next).find(missed).filter(|_| begins)
+    }
+
+    /// The settings and slash commands that came between the last request and the event `at`, latest
+    /// first. The log does not say whether a hook had already looked when each came.
+    pub fn racing(&self, at: usize) -> Vec<usize> {
+        let before = self.events.iter().enumerate().take(at).rev();
+        let recent = before
+            .take_while(|it| !matches!(it.1.body, Body::RequestStart(_) | Body::TurnStart(_)));
+        let races = |(at, event): &(usize, &Arc<Event>)| match &event.body {
+            Body::PluginRecord(record) => record.value.is_string(),
+            body => matches!(body, Body::SessionSet(_)) && self.roles[*at] == Role::Early,
+        };
+        recent
+            .filter(races)
+            .map(|it| it.0)
+            .take(MAX_RACES)
+            .collect()
+    }
+
     /// The first event from `at` on that is not fed.
     pub fn next(&self, at: usize) -> usize {
-        let fed = |role: &&Role| matches!(role, Role::Early | Role::Late);
+        let fed = |role: &&Role| matches!(role, Role::Early | Role::Late | Role::Missed);
         at + self.roles[at..].iter().take_while(fed).count()
     }
 

@@ -55,6 +55,7 @@ impl Plugin for RecordedWorld {
         super::installed::mount(cx, &self.outer, &self.player);
         super::offer::mount(cx, &self.outer, &self.player, self.live.clone());
         super::scripts::mount(cx, &self.outer, &self.player, self.live.clone());
+        cx.on::<dyn PreStep>(Order(i32::MIN), self.player.clone());
         cx.on::<dyn OnRequest>(Order(i32::MAX), self.player.clone());
         cx.on::<dyn PostExecute>(Order(i32::MAX), self.player.clone());
         cx.provide(self.reload.clone());
@@ -98,15 +99,6 @@ impl Sandbox for RecordedSandbox {
 
     fn enclose(&self, _: &Confinement, _: &Path) -> io::Result<Enclosure> {
         Err(io::Error::other("a replay runs nothing"))
-    }
-}
-
-/// Feeds the messages that hooks added just ahead of a request, before its body is made.
-#[async_trait]
-impl OnRequest for Player {
-    async fn prepare(&self, step: &StepContext, _: &Route) -> AgentResult<()> {
-        step.session.stage_with(|_| []);
-        Ok(())
     }
 }
 
