@@ -1,6 +1,7 @@
 //! `belay run`, `sessions`, `log` and `request`: what they print, and how they end.
 
 use std::fs::File;
+use std::io::Write;
 use std::process::Stdio;
 
 use belay_protocol::Event;
@@ -201,8 +202,10 @@ fn a_closed_stdout_ends_the_run_quietly() {
         (&["log", "last"], 0),
         (&["request", "last", "--step", "1"], 0),
     ] {
-        let (reader, writer) = std::io::pipe().unwrap();
+        let (reader, mut writer) = std::io::pipe().unwrap();
         drop(reader);
+        // A process that another test is starting has a copy of the reader for a moment.
+        wait_until("the pipe to close", || writer.write(b" ").is_err());
         let mut child = world
             .command(args)
             .stdout(writer)
@@ -259,8 +262,6 @@ fn request_prints_the_bytes_that_were_sent() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_terminal_is_asked_and_a_rejection_reaches_the_model() {
-    use std::io::Write;
-
     let paths = ["../a", "../b", "../c"];
     let write = |path| Reply::call("write", json!({"path": path, "content": "new\n"}));
     let model = Model::script(paths.map(write));

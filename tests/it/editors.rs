@@ -79,7 +79,9 @@ fn whole_task(kind: Kind, columns: u16) {
     screen.shows("Agent +1 -1");
     editor.choose("Revert this hunk");
     let half = ROUTE.replacen("granny", "bowline", 1);
-    wait_until("the revert", || world.read("route.py") == half);
+    // The buffer gets the revert after the disk does, and a reload must not come in between.
+    screen.shows("last = 'granny'");
+    assert_eq!(world.read("route.py"), half);
     editor.open_anew("route.py");
     screen.shows("last = 'granny'");
 

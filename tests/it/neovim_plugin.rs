@@ -74,7 +74,8 @@ fn an_unsaved_buffer_is_read_edited_and_saved_while_the_user_types() {
     );
     // The keys still go where they went.
     nvim.write(" heaven");
-    assert!(nvim.shows("seventh heaven").contains("i-mode"));
+    nvim.shows("seventh heaven");
+    nvim.shows("i-mode");
 }
 
 #[test]
@@ -159,9 +160,9 @@ fn an_edit_is_approved_from_its_diff_and_one_hunk_is_reverted() {
     nvim.enter(":Belay new\r:Belay mode ask\r:Belay send Shout.");
     nvim.shows("belay: needs approval");
     nvim.enter(":Belay diff");
-    let screen = nvim.shows(" before");
+    nvim.shows(" before");
     let side_by_side = |line: &str| line.contains("two") && line.contains("TWO");
-    assert!(screen.lines().any(side_by_side), "{screen}");
+    wait_until("the diff", || nvim.screen().lines().any(side_by_side));
     assert_eq!(world.read("poem.txt"), POEM);
     nvim.write("ga");
     nvim.shows("+SEVEN");
@@ -172,16 +173,17 @@ fn an_edit_is_approved_from_its_diff_and_one_hunk_is_reverted() {
     // The clean buffer was reloaded, and shows the old line above the new one.
     nvim.enter(":Belay");
     nvim.hides("As you wish.");
-    assert!(nvim.shows("▎ SIX").contains("six"));
+    nvim.shows("▎ SIX");
+    nvim.shows("six");
     nvim.enter(":Belay next");
     nvim.enter(":Belay revert");
+    nvim.shows("1 to review");
     nvim.hides("TWO");
     assert_eq!(world.read("poem.txt"), POEM.replace("six", "SIX"));
-    nvim.shows("1 to review");
     nvim.enter(":Belay next");
     nvim.enter(":Belay keep");
+    wait_until("the keep", || world.data("review/keep").len() == 1);
     nvim.hides("▎");
-    assert_eq!(world.data("review/keep").len(), 1);
     assert_eq!(world.read("poem.txt"), POEM.replace("six", "SIX"));
 }
 
@@ -241,7 +243,8 @@ fn planning_in_neovim_shows_the_list_the_question_and_the_plan() {
     nvim.enter(":Belay approve");
     nvim.shows("3: Another answer");
     nvim.enter("2");
-    nvim.shows("For how long?");
+    // The call's title has the same words before the question is asked.
+    nvim.shows("▌ For how long?");
     nvim.enter(":Belay approve");
     nvim.shows("Answer:");
     nvim.enter("A week");
@@ -264,15 +267,11 @@ fn the_calls_of_a_workflow_stand_indented_under_it() {
     );
     let nvim = start(&world, WIDE);
     nvim.enter(":Belay send /count poem.txt");
-    let screen = nvim.shows("7 verses");
+    nvim.shows("7 verses");
     let column = |text| {
-        screen
+        nvim.shows(text)
             .lines()
             .find_map(|line| Some(line.split_once(text)?.0.chars().count()))
     };
-    assert_eq!(
-        column("✓ read").unwrap(),
-        column("✓ workflow").unwrap() + 2,
-        "{screen}"
-    );
+    assert_eq!(column("✓ read").unwrap(), column("✓ workflow").unwrap() + 2);
 }

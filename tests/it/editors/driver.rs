@@ -154,7 +154,10 @@ impl<'a> Editor<'a> {
         let server = self.wait_for_server(1, "");
         kill_process(server, Signal::KILL).unwrap();
         match self.kind {
-            Kind::Helix => self.terminal.enter(":lsp-restart belay"),
+            Kind::Helix => {
+                self.terminal.shows("Language server exited");
+                self.terminal.enter(":lsp-restart belay");
+            }
             Kind::Neovim => {
                 self.terminal.shows("quit with");
                 self.terminal.press(&["Enter"]);

@@ -54,14 +54,12 @@ fn markup_from_the_model_stays_text() {
     nvim.enter(&format!(":Belay model {item}"));
     nvim.shows(&format!("{item} · ask"));
     nvim.enter(":Belay send Go.");
-    let screen = nvim.shows("ga allow");
+    nvim.shows("ga allow");
     let line = format!("<b>bold</b> [here](http://a.invalid/x) {item} ^[[2J^@");
-    assert!(screen.contains(&line), "{screen}");
+    nvim.shows(&line);
     nvim.enter(":Belay diff");
-    assert!(
-        nvim.shows("no file before")
-            .contains(&format!("{item}.txt"))
-    );
+    nvim.shows("no file before");
+    nvim.shows(&format!("{item}.txt"));
     nvim.enter(":doautoall BufRead");
     nvim.enter(":echo 'narrow' len(filter(getbufinfo(), 'getbufvar(v:val.bufnr, \"&ts\") == 3'))");
     nvim.shows("narrow 0");
@@ -83,10 +81,12 @@ fn a_missing_program_or_model_is_explained_and_the_message_is_kept() {
     nvim.shows("cannot keep running (status 2)");
     nvim.enter(":lua require('belay').setup()");
     nvim.enter(":Belay chat");
-    assert!(nvim.shows("BELAY_BASE_URL").contains("Precious words."));
+    nvim.shows("BELAY_BASE_URL");
+    nvim.shows("Precious words.");
     normal(&nvim);
     nvim.enter(":checkhealth belay");
-    assert!(nvim.shows("ERROR model").contains("OK belay "));
+    nvim.shows("ERROR model");
+    nvim.shows("OK belay ");
 }
 
 #[test]

@@ -72,7 +72,8 @@ impl<'a> Terminal<'a> {
         self.tmux(&["capture-pane", "-p", "-e"])
     }
 
-    /// Waits for the text, and gives the screen that has it.
+    /// Waits for the text, and gives the screen that has it. The rest of that screen may be drawn
+    /// only in part, so wait for other text too, and do not look for it there.
     #[track_caller]
     pub fn shows(&self, text: &str) -> String {
         wait_for(&format!("{text:?} on the screen"), || {
