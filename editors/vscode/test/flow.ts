@@ -133,12 +133,18 @@ async function crashAndGoOn(editor: Editor): Promise<void> {
 
 async function switchSessions(editor: Editor): Promise<void> {
   const { chat, page } = editor;
+  const chip = chat.locator(".composer .chip", { hasText: "other.txt" });
+  await editor.open("other.txt");
+  await chat.getByRole("button", { name: "Attach the selection" }).click();
+  await chip.waitFor();
   await editor.input.fill("/ne");
   await chat.getByRole("option", { name: "/new" }).waitFor();
   await editor.input.press("Tab");
   await editor.input.press("Escape");
   await editor.input.press("Enter");
   await chat.getByText("What shall we work on?").waitFor();
+  // The command had no use for the attachment.
+  await chip.getByRole("button", { name: /^Remove/ }).click();
   await editor.pick(() => page.getByRole("button", { name: "Switch Session" }).click(), "Fix @other.txt");
   await editor.answered("Both are done.");
 }
@@ -149,10 +155,7 @@ async function goBack(editor: Editor): Promise<void> {
   const press = (text: string, name: RegExp) => message(text).getByRole("button", { name }).click();
   const gone = (text: string) => message(text).waitFor({ state: "detached" });
   const tab = (step: number) => page.locator(".tab.active", { hasText: `step-${step}.json` }).waitFor();
-  const choose = async (command: string, name: string) => {
-    await editor.command(`belay: ${command}`);
-    await page.locator(".quick-input-widget .label-name").getByText(name).first().click();
-  };
+  const choose = (command: string, name: string) => editor.pick(() => editor.command(`belay: ${command}`), name, "");
 
   await choose("Show a Step's Request", "2");
   await tab(2);

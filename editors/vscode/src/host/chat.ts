@@ -98,6 +98,20 @@ export class Chat implements vscode.WebviewViewProvider {
     this.view.badge = { value, tooltip: "Waiting for you" };
   }
 
+  /** Only some slash commands make a message, so the attachments that no message took go back to the input. */
+  private async send({ steer, text, attachments }: FromPanel & { type: "send" }): Promise<void> {
+    const { server, session } = this;
+    const ref = await session.ref();
+    const atRisk = attachments.length > 0 && text.trimStart().startsWith("/");
+    const before = atRisk && (await server.request("agent/openSession", ref));
+    await server.request(steer ? "agent/steer" : "agent/followUp", { ...ref, text, attachments });
+    if (!before) return;
+    const { events } = await server.request("agent/readEvents", { ...ref, after: before.lastSeq });
+    const taken = events.flatMap((event) => (event.type === "inbox/add" ? (event.data.attachments ?? []) : []));
+    const left = attachments.filter((own) => !taken.some((it) => (it.path ?? it.text) === (own.path ?? own.text)));
+    this.post({ type: "attach", attachments: left });
+  }
+
   private async handle(message: FromPanel): Promise<unknown> {
     const { server, session } = this;
     switch (message.type) {
@@ -109,14 +123,8 @@ export class Chat implements vscode.WebviewViewProvider {
         return session.reopen();
       case "older":
         return session.older();
-      case "send": {
-        const { text, attachments } = message;
-        return server.request(message.steer ? "agent/steer" : "agent/followUp", {
-          ...(await session.ref()),
-          text,
-          attachments,
-        });
-      }
+      case "send":
+        return this.send(message);
       case "editQueued":
         return server.request("agent/editQueued", { ...(await session.ref()), id: message.id, text: message.text });
       case "decide": {
