@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use belay_kernel::View;
 use belay_plugins::text::{counted, diff};
 use belay_protocol::{Body, Event, FsWrite, Seq, SessionId};
-use belay_seams::{Redactor, Store, Workspace};
+use belay_seams::{Store, Workspace, mask_keys};
 use belay_session::{State, total_text};
 
 use crate::render::{Screen, style, text};
@@ -129,7 +129,6 @@ pub fn compare(view: &View, a: &str, b: &str) -> Result<ExitCode> {
     for (path, write) in &b.files {
         versions.entry(path).or_insert([&write.before; 2])[1] = &write.after;
     }
-    let redactor = view.get::<dyn Redactor>().ok();
     for (path, [old, new]) in versions.into_iter().filter(|(_, [old, new])| old != new) {
         let content = |hash: &Option<String>| {
             let lost = || format!("the log has lost a version of {path}");
@@ -137,13 +136,10 @@ pub fn compare(view: &View, a: &str, b: &str) -> Result<ExitCode> {
             hash.as_deref().map(blob).transpose()
         };
         let name = workspace.display(path.as_ref());
-        let mut unified = diff(&name, content(old)?.as_deref(), content(new)?.as_deref()).unified;
-        // Stored versions are exact, so they may hold keys.
-        if let Some(redactor) = &redactor {
-            unified = redactor.mask(unified);
-        }
+        let unified = diff(&name, content(old)?.as_deref(), content(new)?.as_deref()).unified;
         screen.line(&[]);
-        screen.diff(&unified, usize::MAX);
+        // Stored versions are exact, so they may hold keys.
+        screen.diff(&mask_keys(view, unified), usize::MAX);
     }
     screen.finish()
 }

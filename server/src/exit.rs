@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
 use anyhow::{Error, Result, anyhow};
-use belay_seams::{AgentError, StoreError};
+use belay_seams::{AgentError, StoreError, panic_text};
 
 use crate::render::text;
 
@@ -23,11 +23,9 @@ pub fn guard(command: impl FnOnce() -> Result<ExitCode>) -> ExitCode {
     // A tool's panic is reported as its result, so the hook must not write over the output too.
     panic::set_hook(Box::new(|panic| tracing::warn!("{panic}")));
     let outcome = panic::catch_unwind(AssertUnwindSafe(command)).unwrap_or_else(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str);
-        let message = message.or(payload.downcast_ref::<&str>().copied());
         Err(anyhow!(
             "internal error: {}; BELAY_LOG=warn shows where",
-            message.unwrap_or("a panic")
+            panic_text(&*payload).unwrap_or("a panic")
         ))
     });
     outcome.unwrap_or_else(|error| {

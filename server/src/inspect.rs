@@ -17,14 +17,11 @@ use crate::render::{Screen, Transcript, style, text};
 pub fn sessions(view: &View, json: bool) -> Result<ExitCode> {
     let sessions = view.get::<dyn Store>()?.list()?;
     let mut screen = Screen::stdout();
-    let zone = TimeZone::system();
     for session in &sessions {
         if json {
             screen.json(session);
             continue;
         }
-        let used = Timestamp::from_millisecond(session.updated as i64)?;
-        let used = zone.to_datetime(used);
         let size = indicatif::DecimalBytes(session.size);
         let mut facts = Vec::from_iter(session.usage.clone());
         facts.extend(session.base.as_ref().map(|base| format!("fork of {base}")));
@@ -32,7 +29,7 @@ pub fn sessions(view: &View, json: bool) -> Result<ExitCode> {
         let facts = String::from_iter(facts.iter().flat_map(|fact| [" · ", fact]));
         screen.line(&[
             (style::ACCENT, &session.id.0),
-            (style::DIM, &used.strftime("  %F %R  ").to_string()),
+            (style::DIM, &format!("  {}  ", minute(session.updated)?)),
             (style::PLAIN, &text::shorten(&session.title, 80)),
             (style::DIM, &format!("{facts} · {size}")),
         ]);
@@ -99,12 +96,11 @@ pub fn search(view: &View, words: &str, limit: u16, json: bool) -> Result<ExitCo
             screen.json(hit);
             continue;
         }
-        let time = Timestamp::from_millisecond(hit.time as i64)?.to_zoned(TimeZone::system());
         screen.line(&[
             (style::ACCENT, &format!("{}:{}", hit.session, hit.seq)),
             (
                 style::DIM,
-                &format!("  {}  {:<9}  ", time.strftime("%F %R"), hit.role),
+                &format!("  {}  {:<9}  ", minute(hit.time)?, hit.role),
             ),
             (style::PLAIN, &hit.excerpt),
         ]);
@@ -116,6 +112,12 @@ pub fn search(view: &View, words: &str, limit: u16, json: bool) -> Result<ExitCo
         )?;
     }
     screen.finish()
+}
+
+/// A time of the log, in the user's zone.
+fn minute(time: u64) -> Result<String> {
+    let time = Timestamp::from_millisecond(time as i64)?.to_zoned(TimeZone::system());
+    Ok(time.strftime("%F %R").to_string())
 }
 
 fn print_request(body: &RequestBody) -> Result<ExitCode> {

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::Result;
-use belay_kernel::{Config, Origin};
+use belay_kernel::{Config, Origin, Place, Scope};
 use belay_seams::Workspace;
 
 use crate::args::Options;
 use crate::exit::usage;
 use crate::trust::Found;
 
+const SET: &str = "--set";
 const VARIABLES: [(&str, &str); 4] = [
     ("BELAY_BASE_URL", "model.base_url"),
     ("BELAY_MODEL", "model.name"),
@@ -50,9 +51,18 @@ pub fn layers(workspace: &Workspace, found: &Found, options: &Options) -> Result
     }
     add_environment(&mut config)?;
     for assignment in &options.set {
-        config.assign("--set", assignment)?;
+        config.assign(SET, assignment)?;
     }
     Ok(config)
+}
+
+/// The keys of a tree that `--set` gave a text, with that text.
+pub fn given_texts(scope: &Scope) -> Result<Vec<(String, String)>> {
+    let settings = scope.report()?.into_iter().flat_map(|plugin| plugin.config);
+    let given = settings.filter(|it| it.origin.layer == SET);
+    Ok(Vec::from_iter(given.filter_map(|it| {
+        Some((it.key, it.value.as_str()?.into()))
+    })))
 }
 
 pub fn add_environment(config: &mut Config) -> Result<()> {
@@ -64,7 +74,7 @@ pub fn add_environment(config: &mut Config) -> Result<()> {
         if !value.is_empty() {
             let origin = Origin {
                 layer: "environment",
-                place: Some(variable.into()),
+                place: Some(Place::Variable(variable)),
             };
             config.set(key, value.into(), origin);
         }

@@ -47,14 +47,14 @@ impl Profile {
 
     /// Adds the profile's own layer.
     pub fn over(&self, mut config: Config) -> Config {
-        if !matches!(self, Self::Editor(..)) {
-            for key in ["documents.enabled", "jobs.wake"] {
-                if key == "documents.enabled" && matches!(self, Self::Acp(_)) {
-                    continue;
-                }
-                let (layer, place) = ("profile", None);
-                config.set(key, false.into(), Origin { layer, place });
-            }
+        let off: &[_] = match self {
+            Self::Editor(..) => &[],
+            Self::Acp(_) => &["jobs.wake"],
+            Self::Headless | Self::Demo => &["documents.enabled", "jobs.wake"],
+        };
+        for key in off {
+            let (layer, place) = ("profile", None);
+            config.set(key, false.into(), Origin { layer, place });
         }
         config
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::Result;
 use belay_kernel::{Config, Key, Spec};
@@ -56,18 +56,10 @@ pub fn print(workspace: Workspace, options: &Options) -> Result<ExitCode> {
 }
 
 fn row(key: &Key) -> String {
-    let values = match &key.values[..] {
-        [first, ..] if first.is_string() => {
-            Vec::from_iter(key.values.iter().map(|it| format!("`{it}`"))).join(", ")
-        }
-        _ => key.kind.clone(),
-    };
-    let default = key.default.as_ref().filter(|it| !it.is_object());
-    let default = default.map(|it| format!("`{it}`")).unwrap_or_default();
     let cells = [
         format!("`{}`", key.path[1..].join(".")),
-        values,
-        default,
+        key.values_text().unwrap_or_else(|| key.kind.clone()),
+        key.default_text().unwrap_or_default(),
         key.description.clone(),
     ];
     format!(
@@ -79,7 +71,8 @@ fn row(key: &Key) -> String {
 /// Needs no tree, since the file that is being edited may keep one from mounting.
 pub struct Editing {
     user_file: PathBuf,
-    list: Box<dyn Fn() -> Vec<Spec> + Send + Sync>,
+    /// Listed when a config file is first opened.
+    plugins: LazyLock<Vec<Spec>, Box<dyn FnOnce() -> Vec<Spec> + Send>>,
     keys: OnceLock<Vec<Key>>,
 }
 
@@ -87,7 +80,7 @@ impl Editing {
     pub fn new(workspace: Workspace, profile: Profile, options: Options) -> Self {
         Self {
             user_file: layers::user_file(&workspace),
-            list: Box::new(move || plugins(workspace.clone(), profile.clone(), &options)),
+            plugins: LazyLock::new(Box::new(move || plugins(workspace, profile, &options))),
             keys: OnceLock::new(),
         }
     }
@@ -109,11 +102,11 @@ impl ConfigLanguage for Editing {
     fn check(&self, path: &Path, text: &str) -> Option<ConfigProblem> {
         let (mut config, text) = (Config::default(), text.trim_start_matches('\u{feff}'));
         let merged = config.merge_toml("file", path, text);
-        let error = merged.and_then(|()| config.check(&(self.list)())).err()?;
-        Some(locate(&error.into(), path, &[path.into()]))
+        let error = merged.and_then(|()| config.check(&self.plugins)).err()?;
+        Some(locate(&error.into(), path))
     }
 
     fn keys(&self) -> &[Key] {
-        (self.keys).get_or_init(|| (self.list)().iter().flat_map(Spec::keys).collect())
+        (self.keys).get_or_init(|| self.plugins.iter().flat_map(Spec::keys).collect())
     }
 }

@@ -11,6 +11,7 @@ use belay_seams::{Fork, History, Model, Store, hash};
 use belay_session::State;
 
 use crate::args::Options;
+use crate::layers::given_texts;
 use crate::render::{Screen, Transcript, style};
 
 const MODEL: &str = "model.name";
@@ -29,9 +30,8 @@ pub fn fork(
     let from = view.get::<dyn Store>()?.resolve(session)?;
     let mut state = State::default();
     if !options.set.is_empty() {
-        let settings = scope.report()?.into_iter().flat_map(|plugin| plugin.config);
-        let held = settings.filter(|it| it.origin.layer == "--set" && HELD.contains(&&*it.key));
-        (state.settings).extend(held.filter_map(|it| Some((it.key, it.value.as_str()?.into()))));
+        let given = given_texts(scope)?.into_iter();
+        (state.settings).extend(given.filter(|(key, _)| HELD.contains(&key.as_str())));
     }
     if let Some(model) = model {
         state.settings.insert(MODEL.into(), model);

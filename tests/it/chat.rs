@@ -297,6 +297,41 @@ fn mentions_keep_their_order_and_leave_out_secrets() {
 }
 
 #[test]
+fn a_file_that_is_attached_to_a_command_goes_with_its_message() {
+    let model = Model::respond(|_| Reply::text("Done."));
+    let world = World::new().with_model(&model);
+    world.write("a.txt", "the rope is frayed\n");
+    world.write(
+        ".agents/skills/ship/SKILL.md",
+        "---\ndescription: Ship\n---\n",
+    );
+    let mut lsp = Lsp::start(&world);
+    for (number, text) in [(1, "/ship"), (2, "/plan Mend it.")] {
+        let session = lsp.new_session();
+        let params =
+            json!({"sessionId": session, "text": text, "attachments": [{"path": "a.txt"}]});
+        lsp.request("agent/followUp", params);
+        lsp.event(&session, "turn/end");
+        assert!(model.request(number).body.contains("is frayed"), "{text}");
+    }
+}
+
+#[test]
+fn a_title_is_not_read_as_markdown() {
+    let patterns = ["**/*.rs", "__init__.py", "a`b", "plain_name.rs"];
+    let calls = patterns.map(|pattern| ("glob", json!({"pattern": pattern})));
+    let model = Model::script([Reply::calls(calls), Reply::text("Nothing there.")]);
+    let world = World::new().with_model(&model);
+    let mut chat = Chat::open(&world, "helix");
+    chat.send("Look.");
+    chat.shows("Nothing there.");
+    for title in ["`**/*.rs`", "`__init__.py`", "``` a`b ```", "plain_name.rs"] {
+        let line = format!("`glob` {title} ·");
+        assert!(chat.0.text.contains(&line), "{}", chat.0.text);
+    }
+}
+
+#[test]
 fn a_client_with_a_renderer_gets_status_commands_and_files() {
     let world = World::new();
     world.write("src/rope.rs", "");
@@ -360,7 +395,8 @@ fn planning_in_the_chat_file_takes_typed_replies_and_code_actions() {
     let (_, why) = chat.0.lsp.refusal("workspace/executeCommand", bare);
     assert!(why.contains("answer it"), "{why}");
     act(&mut chat, "belay: Answer: Redis");
-    chat.shows("For how long?");
+    // The call's title has the same words before the question is asked.
+    chat.shows("## Question\nFor how long?");
     chat.send("A week");
     chat.shows("## Accept this plan?");
     chat.shows("Keep entries for ever.");

@@ -71,6 +71,26 @@ fn secrets_are_not_printed() {
 }
 
 #[test]
+fn a_secret_under_the_wrong_key_is_not_quoted() {
+    let world = World::new();
+    for (text, expected) in [
+        ("model.context_window = 'hunter2'", "expected u64"),
+        ("model.catalogue.mine = 'a, expected hunter2'", "expected"),
+        ("permissions.allow = 'hunter2'", "expected a sequence"),
+        ("permissions.mode = 'hunter2'", "`read-only`"),
+        ("permissions.allow = ['hunter2']", "run WORDS"),
+    ] {
+        world.config(text);
+        let error = world.run(&["config"]).fails(2);
+        assert!(
+            error.contains(expected) && error.contains("config.toml:1"),
+            "{error}"
+        );
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
 fn a_bad_config_names_file_line_and_key() {
     let world = World::new();
     for (text, expected) in [

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use belay_kernel::{Config, Scope};
+use belay_kernel::{Config, Error, Place, Scope};
 use belay_seams::{ConfigProblem, Workspace};
 use parking_lot::Mutex;
 
@@ -24,7 +24,7 @@ pub struct Sources {
     pub workspace: Workspace,
     pub profile: Profile,
     /// The user's file first.
-    pub files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
     options: Options,
     state: Mutex<State>,
 }
@@ -92,7 +92,7 @@ impl Sources {
         };
         (state.stamps, state.found) = (now, state.found.read_again(&self.workspace));
         let failure = self.apply(scope, &state.found).err();
-        state.problem = failure.map(|error| locate(&error, &self.files[changed], &self.files));
+        state.problem = failure.map(|error| locate(&error, &self.files[changed]));
         if let Profile::Editor(_, front) = &self.profile {
             front.notify_one();
         }
@@ -119,21 +119,19 @@ impl Sources {
     }
 }
 
-/// The place among `files` that an error begins with, or else the top of `changed`.
-pub fn locate(error: &anyhow::Error, changed: &Path, files: &[PathBuf]) -> ConfigProblem {
-    let text = format!("{error:#}");
-    let placed = files.iter().find_map(|file| {
-        let rest = text.strip_prefix(file.to_str()?)?.strip_prefix(':')?;
-        let numbered = rest
-            .split_once(':')
-            .and_then(|it| Some((it.0.parse().ok()?, it.1)));
-        Some((file.as_path(), numbered.unwrap_or((1, rest))))
-    });
-    let (file, (line, message)) = placed.unwrap_or((changed, (1, &text)));
-    let (file, message) = (file.into(), message.trim().into());
+/// The file and line that an error points to, or else the top of `changed`.
+pub fn locate(error: &anyhow::Error, changed: &Path) -> ConfigProblem {
+    let (file, line, message) = match error.downcast_ref() {
+        Some(Error::Config { origin, message })
+            if let Some(Place::File(file, line)) = &origin.place =>
+        {
+            (file.clone(), line.unwrap_or(1), message.clone())
+        }
+        _ => (changed.into(), 1, format!("{error:#}")),
+    };
     ConfigProblem {
         file,
-        line,
+        line: line as u32,
         message,
     }
 }

@@ -68,13 +68,11 @@ impl<'a> Follower<'a> {
         })?;
         for event in missed {
             // A repaired call was made before the crash.
-            if let (Body::ToolResult(_), Some(parent)) = (&event.body, event.parent) {
-                store.scan(session.id(), parent - 1, &mut |call| {
-                    if let Body::ToolCall(call) = &call.body {
-                        self.transcript.know(parent, call);
-                    }
-                    false
-                })?;
+            if let (Body::ToolResult(_), Some(parent)) = (&event.body, event.parent)
+                && let Some(made) = store.event(session.id(), parent)?
+                && let Body::ToolCall(call) = &made.body
+            {
+                self.transcript.know(parent, call);
             }
             self.show(&event);
         }

@@ -16,6 +16,8 @@ use belay_session::State;
 
 use crate::args::{Options, Run};
 use crate::exit::usage;
+use crate::layers::given_texts;
+use crate::render::text;
 use follow::Follower;
 
 /// More than any model's window holds.
@@ -78,7 +80,8 @@ fn name_jobs(session: &Session) {
         .flatten()
         .flat_map(|jobs| jobs.choices(session))
     {
-        writeln!(io::stderr(), "Ending {} with this run.", job.detail).ok();
+        let name = text::line(&job.detail);
+        writeln!(io::stderr(), "Ending {name} with this run.").ok();
     }
 }
 
@@ -119,14 +122,9 @@ fn override_settings(scope: &Scope, session: &Session, options: &Options) -> Res
     if options.set.is_empty() || session.state(|state| state.settings.is_empty()) {
         return Ok(());
     }
-    for setting in scope.report()?.into_iter().flat_map(|plugin| plugin.config) {
-        let chosen = session.state(|state| state.settings.contains_key(&setting.key));
-        if let (true, "--set", Some(value)) = (chosen, setting.origin.layer, setting.value.as_str())
-        {
-            session.append(SessionSet {
-                key: setting.key,
-                value: value.into(),
-            })?;
+    for (key, value) in given_texts(scope)? {
+        if session.state(|state| state.settings.contains_key(&key)) {
+            session.append(SessionSet { key, value })?;
         }
     }
     Ok(())

@@ -6,17 +6,17 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use belay_kernel::{Config, Origin};
+use belay_kernel::{Config, Error, Origin, Place};
 use belay_plugins::FOREIGN_CONFIGS;
 use belay_seams::{Untrusted, Workspace, hash};
 use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 
-use crate::exit::usage;
 use crate::layers::text_of;
 
 pub const NAME: &str = ".belay/config.toml";
 const MAX_BYTES: u64 = 256 << 10;
+const LAYER: &str = "workspace";
 
 /// From the workspace's root, in the order of their layers.
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -34,23 +34,31 @@ pub struct Content {
 
 impl Content {
     pub fn merge_into(&self, config: &mut Config) -> Result<()> {
-        let layer = "workspace";
         let Some(tables) = self.foreign() else {
-            return Ok(config.merge_toml(layer, &self.path, &text_of(&self.path, &self.bytes)?)?);
+            return Ok(config.merge_toml(LAYER, &self.path, &text_of(&self.path, &self.bytes)?)?);
         };
-        let place = Some(self.path.display().to_string());
-        config.merge(tables?, Origin { layer, place });
+        config.merge(tables?, self.origin(None));
         Ok(())
+    }
+
+    fn origin(&self, line: Option<usize>) -> Origin {
+        Origin {
+            layer: LAYER,
+            place: Some(Place::File(self.path.clone(), line)),
+        }
     }
 
     /// The tables that a file in another program's format stands for.
     fn foreign(&self) -> Option<Result<Value>> {
         let format = FOREIGN_CONFIGS.iter().find(|it| it.name == self.name)?;
+        let fault = |line, message| Error::Config {
+            origin: self.origin(line),
+            message,
+        };
         Some(text_of(&self.path, &self.bytes).and_then(|text| {
-            let file = self.path.display();
             let json = serde_json::from_str(&text);
-            let json = json.map_err(|error| usage(format!("{file}:{}: {error}", error.line())))?;
-            (format.convert)(json).map_err(|why| usage(format!("{file}: {why}")))
+            let json = json.map_err(|error| fault(Some(error.line()), error.to_string()))?;
+            Ok((format.convert)(json).map_err(|why| fault(None, why))?)
         }))
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use acp::{SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdateFields, ToolKind};
 use belay_protocol::*;
-use belay_seams::{Redactor, Session, Store};
+use belay_seams::{Session, Store, mask_keys};
 use belay_session::display;
 use serde_json::Value;
 
@@ -160,7 +160,7 @@ impl Cards {
             sides.1 = &write.after;
         }
         let view = self.session.view();
-        let (store, redactor) = (view.get::<dyn Store>().ok()?, view.get::<dyn Redactor>());
+        let store = view.get::<dyn Store>().ok()?;
         let mut room = DIFF_BYTES;
         let mut text = |hash: &Option<String>| {
             let Some(hash) = hash else { return Some(None) };
@@ -168,10 +168,7 @@ impl Cards {
             room = room.checked_sub(bytes.len())?;
             let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
             let text = (!malformed && !text.contains('\0')).then(|| text.into_owned())?;
-            Some(Some(match &redactor {
-                Ok(redactor) => redactor.mask(text),
-                Err(_) => text,
-            }))
+            Some(Some(mask_keys(&view, text)))
         };
         let changed = files.into_iter().filter(|(_, (old, new))| old != new);
         let diffs = changed.map(|(path, (old, new))| {

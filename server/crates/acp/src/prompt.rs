@@ -38,7 +38,7 @@ pub fn message(
             },
             _ => return Err(invalid("belay takes text, images and files, but no audio")),
         };
-        let file = uri::to_path(&address).map(|path| workspace.display(&uri::resolve(&path)));
+        let file = uri::to_resolved(&address).map(|path| workspace.display(&path));
         let lines = file.as_ref().and_then(|_| lines(&address));
         let attached = file.is_some() || text.is_some();
         let name = file.unwrap_or(address);

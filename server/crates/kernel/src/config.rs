@@ -1,7 +1,6 @@
 //! Layers of TOML, merged key by key. Each value remembers where it came from.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IntoDeserializer};
@@ -9,21 +8,7 @@ use serde_json::{Map, Value};
 use toml::de::DeTable;
 
 use crate::error::nearest;
-use crate::{Error, Result, Spec};
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Origin {
-    pub layer: &'static str,
-    /// A file and line, or a variable's name.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub place: Option<String>,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.place.as_deref().unwrap_or(self.layer))
-    }
-}
+use crate::{Error, Origin, Place, Result, Spec};
 
 #[derive(Serialize)]
 pub struct Setting {
@@ -41,24 +26,17 @@ impl Config {
     /// Adds a layer from the text of `file`.
     pub fn merge_toml(&mut self, layer: &'static str, file: &Path, text: &str) -> Result<()> {
         let line_ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
-        let place = |offset: usize| {
-            format!(
-                "{}:{}",
-                file.display(),
-                line_ends.partition_point(|&end| end < offset) + 1
-            )
-        };
+        let line_at = |offset: usize| line_ends.partition_point(|&end| end < offset);
         let origin = |offset| Origin {
             layer,
-            place: Some(place(offset)),
+            place: Some(Place::File(file.into(), Some(line_at(offset) + 1))),
         };
         let merged = DeTable::parse(text).and_then(|t| self.merge_table(&[], t.get_ref(), &origin));
         merged.map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            let line = line_ends.partition_point(|&end| end < offset);
-            let line = text.lines().nth(line).unwrap_or_default();
+            let line = text.lines().nth(line_at(offset)).unwrap_or_default();
             Error::Config {
-                place: place(offset),
+                origin: origin(offset),
                 message: syntax_error(line, error.message()),
             }
         })
@@ -89,19 +67,13 @@ impl Config {
 
     /// Sets `KEY=VALUE`, where the value is TOML if it parses as such, and else a string.
     pub fn assign(&mut self, layer: &'static str, assignment: &str) -> Result<()> {
+        let origin = Origin { layer, place: None };
         let Some((key, text)) = assignment.split_once('=') else {
             let message = format!("`{assignment}` is not of the form KEY=VALUE");
-            return Err(Error::Config {
-                place: layer.into(),
-                message,
-            });
+            return Err(Error::Config { origin, message });
         };
         let value = toml::de::ValueDeserializer::parse(text).and_then(Value::deserialize);
-        self.set(
-            key,
-            value.unwrap_or_else(|_| text.into()),
-            Origin { layer, place: None },
-        );
+        self.set(key, value.unwrap_or_else(|_| text.into()), origin);
         Ok(())
     }
 
@@ -154,9 +126,9 @@ impl Config {
         let origin = (1..=path.len())
             .rev()
             .find_map(|length| self.origin(&path[..length]));
-        let place = origin.map_or_else(|| "config".into(), Origin::to_string);
+        let (layer, place) = ("config", None);
         Error::Config {
-            place,
+            origin: origin.cloned().unwrap_or(Origin { layer, place }),
             message: format!("`{}`: {message}", path.join(".")),
         }
     }
@@ -213,7 +185,7 @@ impl Config {
                     let hint = nearest(name, names.chain((path.len() == 2).then_some("enabled")));
                     self.error(&path, &format!("unknown key{hint}"))
                 }
-                _ => self.error(&path, &message),
+                _ => self.error(&path, &without_value(message)),
             }
         })
     }
@@ -240,6 +212,16 @@ impl Config {
             }
         });
         Ok(settings)
+    }
+}
+
+/// serde quotes a value that it refuses, which may be a secret that was put under the wrong key.
+fn without_value(message: String) -> String {
+    let mut faults = ["invalid type", "invalid value", "unknown variant"].into_iter();
+    let fault = faults.find(|fault| message.starts_with(fault));
+    match fault.zip(message.rsplit_once(", expected ")) {
+        Some((fault, (_, expected))) => format!("{fault}, expected {expected}"),
+        None => message,
     }
 }
 

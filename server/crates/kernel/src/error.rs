@@ -1,11 +1,13 @@
 //! What can go wrong while a tree is configured and mounted.
 
+use crate::Origin;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{place}: {message}")]
-    Config { place: String, message: String },
+    #[error("{origin}: {message}")]
+    Config { origin: Origin, message: String },
     #[error("plugin `{plugin}` needs the service `{service}`, and no enabled plugin provides it")]
     Unmet {
         plugin: String,

@@ -24,6 +24,18 @@ impl Key {
         self.kind == "table"
     }
 
+    /// As Markdown. A table's default is that of its keys, so it has none here.
+    pub fn default_text(&self) -> Option<String> {
+        let default = self.default.as_ref().filter(|it| !it.is_object());
+        default.map(|it| format!("`{it}`"))
+    }
+
+    /// As Markdown, if it takes one of a few words.
+    pub fn values_text(&self) -> Option<String> {
+        let quoted = self.values.iter().map(|it| format!("`{it}`"));
+        (self.values.first()?.is_string()).then(|| Vec::from_iter(quoted).join(", "))
+    }
+
     /// Whether `path`, with the user's own names in it, begins this key's.
     pub fn is_under(&self, path: &[&str]) -> bool {
         let mut own = self.path.iter();

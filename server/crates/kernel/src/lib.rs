@@ -9,14 +9,16 @@ mod error;
 mod keys;
 mod mount;
 mod order;
+mod origin;
 mod plugin;
 mod scope;
 mod view;
 
-pub use config::{Config, Origin, Setting};
+pub use config::{Config, Setting};
 pub use error::{Error, Result};
 pub use keys::{ANY_NAME, Key};
 pub use mount::Mount;
+pub use origin::{Origin, Place};
 pub use plugin::{NoConfig, Plugin, Spec};
 pub use scope::{Report, Scope, State};
 pub use view::{Order, Registered, Seam, View};

@@ -51,7 +51,6 @@ impl Front {
         actions.extend(self.trust_action(&params.text_document.uri));
         actions.extend(self.merge_action(params));
         actions.extend(self.chat_actions(params));
-
         actions
     }
 

@@ -118,12 +118,12 @@ impl Front {
 
     pub async fn merge_from_disk(&mut self, params: ExecuteCommandParams) -> Result<()> {
         let argument = params.arguments.iter().flatten().next();
-        let path = argument.and_then(Value::as_str).and_then(uri::to_path);
-        let path = uri::resolve(&path.ok_or_else(|| {
+        let path = argument.and_then(Value::as_str).and_then(uri::to_resolved);
+        let path = path.ok_or_else(|| {
             Error::invalid_params(format!(
                 "`{MERGE}` takes a file's URI; run it as a code action"
             ))
-        })?);
+        })?;
         let (buffers, handle) = (self.folders.setup.buffers.clone(), self.handle.clone());
         tokio::spawn(async move {
             let message = match buffers.merge(&path).await {

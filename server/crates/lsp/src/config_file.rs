@@ -99,19 +99,16 @@ fn parts(dotted: &str) -> Vec<String> {
 }
 
 fn explain(key: &Key) -> Value {
-    let default = key.default.as_ref().filter(|it| !it.is_object());
-    let default = default
-        .map(|it| format!(", by default `{it}`"))
-        .unwrap_or_default();
+    let default = key.default_text();
+    let default = default.map_or_else(String::new, |it| format!(", by default {it}"));
     let mut text = format!(
         "`{}`: {}{default}\n\n{}",
         key.path.join("."),
         key.kind,
         key.description
     );
-    if key.values.first().is_some_and(Value::is_string) {
-        let values = Vec::from_iter(key.values.iter().map(|it| format!("`{it}`")));
-        text += &format!("\n\nOne of {}.", values.join(", "));
+    if let Some(values) = key.values_text() {
+        text += &format!("\n\nOne of {values}.");
     }
     json!({"kind": "markdown", "value": text.trim_end()})
 }

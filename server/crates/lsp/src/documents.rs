@@ -100,7 +100,7 @@ impl Documents {
     /// Like the next two, returns the file's path, or nothing if the notification was ignored.
     pub fn open(&mut self, item: TextDocumentItem, encoding: Encoding) -> Option<PathBuf> {
         self.close(&item.uri);
-        let path = uri::resolve(&uri::to_path(&item.uri.0)?);
+        let path = uri::to_resolved(&item.uri.0)?;
         let name = item.uri.0.clone();
         self.by_path.entry(path.clone()).or_insert(name.clone());
         let document = Document {

@@ -110,7 +110,7 @@ impl Front {
     }
 
     pub fn take_diagnostics(&mut self, params: DiagnosticsParams) {
-        let Some(path) = uri::to_path(&params.uri).map(|path| uri::resolve(&path)) else {
+        let Some(path) = uri::to_resolved(&params.uri) else {
             return;
         };
         let mut others = params.diagnostics;

@@ -61,8 +61,8 @@ pub fn service<S: Seam + ?Sized>(tree: &Scope) -> Result<Arc<S>> {
     tree.view().get().map_err(failed)
 }
 
-fn root_of(uri: &str) -> Option<PathBuf> {
-    uri::to_path(uri).map(|path| uri::resolve(&path))
+fn no_folder() -> Error {
+    failed("no local folder is open; open one in the editor")
 }
 
 pub struct Folders {
@@ -87,7 +87,8 @@ impl Folders {
 
     /// Returns the removed folders, for the caller to close. Only local folders count.
     pub fn change(&mut self, added: &[String], removed: &[String]) -> Vec<Folder> {
-        let paths = |uris: &[String]| Vec::from_iter(uris.iter().filter_map(|uri| root_of(uri)));
+        let paths =
+            |uris: &[String]| Vec::from_iter(uris.iter().filter_map(|it| uri::to_resolved(it)));
         let removed = paths(removed);
         let removed = self
             .list
@@ -111,7 +112,7 @@ impl Folders {
     pub fn named(&mut self, uri: Option<&str>) -> Result<Scope> {
         let folder = match uri {
             Some(uri) => {
-                let root = root_of(uri);
+                let root = uri::to_resolved(uri);
                 let folder = self
                     .list
                     .iter_mut()
@@ -120,10 +121,7 @@ impl Folders {
                     Error::invalid_params(format!("`{uri}` is not a local workspace folder"))
                 })
             }
-            None => self
-                .list
-                .first_mut()
-                .ok_or_else(|| failed("no local folder is open; open one in the editor")),
+            None => self.list.first_mut().ok_or_else(no_folder),
         };
         folder?.tree(&self.setup)
     }
@@ -161,8 +159,7 @@ impl Folders {
         let mut within = self.list.iter().map(|folder| folder.root.join(name));
         let path = uri::to_path(name).or_else(|| within.clone().find(|path| path.exists()));
         let path = path.or_else(|| within.next());
-        let path = path.ok_or_else(|| failed("no local folder is open; open one in the editor"))?;
-        Ok(uri::resolve(&path))
+        Ok(uri::resolve(&path.ok_or_else(no_folder)?))
     }
 
     /// The tree whose log holds the session. One folder's trouble does not hide another's sessions.

@@ -34,14 +34,9 @@ impl Front {
             if !told.contains(offer) {
                 self.outbox.show(MessageType::Warning, &offer.message);
             }
-            let range =
-                json!({"start": {"line": 0, "character": 0}, "end": {"line": 1, "character": 0}});
-            let diagnostic =
-                json!({"range": range, "severity": 2, "source": "belay", "message": offer.message});
-            diagnostics.insert(
-                uri::resolve(&offer.file),
-                Vec::from_iter(serde_json::from_value(diagnostic)),
-            );
+            let (file, message) = (uri::resolve(&offer.file), offer.message.clone());
+            let diagnostic = self.diagnostic(&file, 0..0, DiagnosticSeverity::Warning, message);
+            diagnostics.insert(file, vec![diagnostic]);
         }
         self.publish_all("trust", diagnostics);
         *told = offers;
@@ -49,7 +44,7 @@ impl Front {
 
     /// Only in the file itself, where the user sees what they trust.
     pub fn trust_action(&self, document: &Uri) -> Option<CodeActionResponse> {
-        let path = || Some(uri::resolve(&uri::to_path(&document.0)?));
+        let path = || uri::to_resolved(&document.0);
         let (_, offer) = self
             .untrusted()
             .find(|(_, it)| Some(uri::resolve(&it.file)) == path())?;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result, View};
-use belay_protocol::{ApprovalAsked, Card, InboxKind, SessionSet, UserMessage};
+use belay_protocol::{ApprovalAsked, Card, SessionSet, UserMessage};
 use belay_seams::*;
 use belay_session::OpenCall;
 use schemars::JsonSchema;
@@ -235,9 +235,9 @@ impl SlashCommand for Planning {
             text: "Plan mode is on: nothing changes until you accept a plan, or send /plan off."
                 .into(),
         })?;
-        if !argument.is_empty() {
-            agent.send(InboxKind::FollowUp, message)?;
-        }
-        Ok(Outcome::Done)
+        Ok(match argument {
+            "" => Outcome::Done,
+            _ => Outcome::Send(message),
+        })
     }
 }

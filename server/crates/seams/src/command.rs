@@ -131,7 +131,13 @@ pub async fn submit_with(
     match command.run(agent, argument.trim()).await? {
         Outcome::Done => agent.session().commit()?,
         Outcome::Send(mut sent) => {
-            sent.attachments.extend(message.attachments);
+            // Without its text, as the command has dealt with the mentions there.
+            let given = UserMessage {
+                attachments: message.attachments,
+                ..UserMessage::default()
+            };
+            let given = attach(agent.session(), given).await?;
+            sent.attachments.extend(given.attachments);
             sent.attachments.extend(images);
             agent.send(kind, sent)?;
         }

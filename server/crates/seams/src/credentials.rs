@@ -1,5 +1,7 @@
 //! Providers' keys: where they come from, and how they are kept out of the log.
 
+use belay_kernel::View;
+
 use crate::{AgentResult, ToolError};
 
 seam!(dyn Credentials => "credentials", dyn Redactor => "redactor");
@@ -22,6 +24,14 @@ pub trait Redactor: Send + Sync {
     /// Puts the keys back into `text` that is bound for a file with the content `file`. A placeholder
     /// for a key that the file does not hold is an error.
     fn restore(&self, text: &str, file: &str) -> Result<String, ToolError>;
+}
+
+/// The text as the log would hold it, without known keys.
+pub fn mask_keys(view: &View, text: String) -> String {
+    match view.get::<dyn Redactor>() {
+        Ok(redactor) => redactor.mask(text),
+        Err(_) => text,
+    }
 }
 
 /// A config value that is read as a string and never printed.

@@ -203,15 +203,11 @@ pub async fn retry_after(
 
 /// Runs a plugin's code, and turns its panic into a reason.
 pub async fn caught<T>(work: impl Future<Output = T>) -> Result<T, Reason> {
-    AssertUnwindSafe(work)
-        .catch_unwind()
-        .await
-        .map_err(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            format!(
-                "it panicked: {}",
-                text.or(panic.downcast_ref::<&str>().copied())
-                    .unwrap_or("?")
-            )
-        })
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    outcome.map_err(|panic| format!("it panicked: {}", panic_text(&*panic).unwrap_or("?")))
+}
+
+pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> Option<&str> {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or(panic.downcast_ref::<&str>().copied())
 }

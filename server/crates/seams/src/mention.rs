@@ -17,6 +17,7 @@ const MAX_FILE_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
 /// What an image takes of a message's room.
 const IMAGE_SHARE: usize = MAX_MESSAGE_BYTES / 6;
+const NO_ROOM: &str = "the message has no room for more files";
 
 /// Completes `@`.
 #[async_trait]
@@ -157,7 +158,7 @@ async fn fill(
     }
     if let Some(image) = keep_image(&view, &path).await? {
         let Some(left) = room.checked_sub(IMAGE_SHARE) else {
-            return refuse("the message has no room for more files");
+            return refuse(NO_ROOM);
         };
         (*room, attachment.image) = (left, Some(image));
         return Ok(None);
@@ -176,7 +177,7 @@ async fn fill(
         return refuse(&format!("it ends before line {first}"));
     }
     let Some(left) = room.checked_sub(lines.text.len()) else {
-        return refuse("the message has no room for more files");
+        return refuse(NO_ROOM);
     };
     let last = (first - 1).saturating_add(lines.count as u32);
     let cut = lines.more && lines.count < wanted;
@@ -205,9 +206,7 @@ async fn fill_from(
     let (mut text, image) = read.map_err(FsError::Failed)?;
     let left = room.checked_sub(if image.is_some() { IMAGE_SHARE } else { 0 });
     let Some(left) = left.filter(|left| *left > 0) else {
-        return Err(FsError::Failed(
-            "the message has no room for more files".into(),
-        ));
+        return Err(FsError::Failed(NO_ROOM.into()));
     };
     let kept = text.floor_char_boundary(MAX_FILE_BYTES.min(left));
     let last = (kept < text.len()).then(|| text[..kept].lines().count() as u32);

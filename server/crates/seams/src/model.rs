@@ -188,8 +188,9 @@ pub fn dialect(view: &View, api: &str) -> AgentResult<std::sync::Arc<dyn Dialect
             .all::<dyn Dialect>()
             .map(|dialect| dialect.name)
             .collect();
+        // The value is not quoted, as `BELAY_API` is easily taken for the key's variable.
         AgentError::Setup(format!(
-            "`model.api` is `{api}`; set it to one of: {}",
+            "`model.api` names no dialect; set it to one of: {}",
             known.join(", ")
         ))
     })

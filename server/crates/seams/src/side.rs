@@ -69,10 +69,7 @@ pub async fn side_request(
     Ok((session.append(Draft::under(asked, logged))?, outcome))
 }
 
-/// The text as the log would hold it.
+/// [`mask_keys`] in a step.
 pub fn masked(cx: &StepContext, text: String) -> String {
-    match cx.view.get::<dyn Redactor>() {
-        Ok(redactor) => redactor.mask(text),
-        Err(_) => text,
-    }
+    mask_keys(&cx.view, text)
 }

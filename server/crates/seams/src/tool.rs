@@ -72,12 +72,9 @@ impl CallContext {
         }
     }
 
-    /// The text as the log would have it, without known keys.
+    /// The text as the log would hold it, without known keys.
     pub fn masked(&self, text: String) -> String {
-        match self.view.get::<dyn crate::Redactor>() {
-            Ok(redactor) => redactor.mask(text),
-            Err(_) => text,
-        }
+        crate::mask_keys(&self.view, text)
     }
 
     /// Whether the result goes to a script, and so takes no room in the model's context.

@@ -53,7 +53,7 @@ impl Block {
     }
 
     fn fenced(&mut self, language: &str, text: &str, limit: usize) {
-        let fence = belay_session::display::fence(text);
+        let fence = display::fence(text);
         self.push(&format!("{fence}{language}"));
         self.prefixed("", text, limit);
         self.push(&fence);
@@ -90,7 +90,8 @@ impl Block {
     }
 
     fn headed(seq: Seq, mark: char, call: &ToolCall, outcome: &str) -> Self {
-        let (name, title) = (shorten(&call.name, 80), shorten(&call.title, 160));
+        let (name, title) = (shorten(&call.name, 80), literal(&shorten(&call.title, 160)));
+        let outcome = literal(outcome);
         let gap = if outcome.is_empty() { "" } else { " · " };
         let mut block = Self {
             call: Some(seq),
@@ -168,7 +169,7 @@ impl Block {
         block.push(&format!(
             "## Allow `{}`? {}",
             asked.tool,
-            shorten(&asked.title, 160)
+            literal(&shorten(&asked.title, 160))
         ));
         block.prefixed("", &asked.reason, MESSAGE_LINES);
         block.push("Approve or reject it with a code action.");
@@ -178,5 +179,17 @@ impl Block {
             }
         }
         block
+    }
+}
+
+/// One line, such as a pattern or a command, as a code span if Markdown could read something into it.
+pub fn literal(text: &str) -> String {
+    let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    if !text.contains(['*', '`', '~', '[', '<']) && !words.any(|word| word.starts_with('_')) {
+        return text.into();
+    }
+    match text.contains('`') {
+        true => format!("{0} {text} {0}", display::fence(text)),
+        false => format!("`{text}`"),
     }
 }

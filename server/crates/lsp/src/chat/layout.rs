@@ -10,6 +10,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 pub const RULE: char = '━';
 /// After this long, a diff settles for a larger edit.
 const PATIENCE: Duration = Duration::from_millis(10);
+/// A diff of this many lines is quick in any case, and must not get coarser on a busy machine.
+const FEW_LINES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
@@ -140,7 +142,7 @@ fn difference(old: &str, new: &str, start: usize) -> Vec<Edit> {
 /// The edits of whole lines that turn `old` into `new`.
 pub fn changed_lines(old: &str, new: &str) -> Vec<Edit> {
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
-    let deadline = Some(Instant::now() + PATIENCE);
+    let deadline = (old.len() + new.len() > FEW_LINES).then(|| Instant::now() + PATIENCE);
     let (mut edits, mut at) = (Vec::new(), 0);
     for op in capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline) {
         let end = at + old[op.old_range()].iter().map(|it| it.len()).sum::<usize>();

@@ -10,10 +10,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Chat;
-use super::block::Block;
+use super::block::{Block, literal};
 use super::layout::Layout;
 use super::strays::Strays;
-use super::transcript::Transcript;
 use crate::documents::Document;
 use crate::front::Front;
 
@@ -64,8 +63,9 @@ impl Chat {
     fn draw(&mut self, layout: Layout, session: &Session) {
         let Some(shown) = &mut self.shown else { return };
         let status = shown.status.get_or_insert_with(|| status(session));
+        let transcript = &shown.transcript;
         let (mut near, activity) =
-            session.state(|state| (Transcript::waiting(state), shown.transcript.activity(state)));
+            session.state(|state| (transcript.waiting(state), transcript.activity(state)));
         near.extend(
             status
                 .problem
@@ -85,7 +85,7 @@ fn status_line(status: &Status, activity: Option<String>) -> String {
         }
         (used, _) => Some(format!("{} tokens", belay_session::tokens_text(used))),
     };
-    let activity = activity.map_or("ready".into(), |activity| format!("{activity}…"));
+    let activity = activity.map_or("ready".into(), |it| literal(&it) + "…");
     let parts = [
         status.model.clone(),
         status.mode.clone(),

@@ -172,24 +172,33 @@ impl Transcript {
         self.blocks.push_back(block);
     }
 
+    /// The state can be ahead of the events that have come, and of the log, so what is newer waits.
+    fn approvals<'a>(&self, state: &'a State) -> impl Iterator<Item = (Seq, &'a ApprovalAsked)> {
+        let heard = state.approvals.range(..=self.last_seq);
+        heard.filter_map(|(&seq, event)| match &event.body {
+            Body::ApprovalAsked(asked) => Some((seq, asked)),
+            _ => None,
+        })
+    }
+
     /// What the agent is busy with, while a turn runs.
     pub fn activity(&self, state: &State) -> Option<String> {
         let call = self.calls.values().next().map(|(call, _)| call);
-        let asks = |event: &std::sync::Arc<Event>| matches!(&event.body, Body::ApprovalAsked(asked) if asked.choices.is_some());
+        let asks = self.approvals(state).any(|(_, it)| it.choices.is_some());
         self.running.then(|| match call {
-            _ if state.approvals.values().any(asks) => "waiting for your answer".into(),
-            _ if !state.approvals.is_empty() => "waiting for your approval".into(),
+            _ if asks => "waiting for your answer".into(),
+            _ if self.approvals(state).next().is_some() => "waiting for your approval".into(),
             None if !self.answer.is_empty() => "answering".into(),
             call => activity(call, self.reasoning),
         })
     }
 
     /// What still waits, from a session's state: these blocks stand nearest to the draft.
-    pub fn waiting(state: &State) -> Vec<Block> {
+    pub fn waiting(&self, state: &State) -> Vec<Block> {
         let queued = state
             .inbox
             .iter()
-            .filter(|queued| queued.message.source.is_none());
+            .filter(|queued| queued.id <= self.last_seq && queued.message.source.is_none());
         let queued = queued.map(|queued| {
             let heading = match queued.kind {
                 InboxKind::FollowUp => "Queued for the next turn",
@@ -198,13 +207,9 @@ impl Transcript {
             };
             Block::message(heading, &queued.message)
         });
-        let approvals = state
-            .approvals
-            .values()
-            .filter_map(|event| match &event.body {
-                Body::ApprovalAsked(asked) => Some(Block::approval(event.seq, asked)),
-                _ => None,
-            });
+        let approvals = self
+            .approvals(state)
+            .map(|(seq, asked)| Block::approval(seq, asked));
         queued.chain(approvals).collect()
     }
 

@@ -102,9 +102,8 @@ impl Front {
     fn review(&mut self, verdict: Verdict, params: HunksParams) -> Result<Aside> {
         let (reviews, which) = match (params.uri, params.hunks, params.session_id, params.turn) {
             (Some(uri), hunks, None, None) => {
-                let path = uri::to_path(&uri)
+                let path = uri::to_resolved(&uri)
                     .ok_or_else(|| Error::invalid_params(format!("`{uri}` is not a local file")))?;
-                let path = uri::resolve(&path);
                 let reviews = self.reviewers(&path).0;
                 (
                     reviews,

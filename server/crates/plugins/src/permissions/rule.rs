@@ -171,7 +171,7 @@ impl TryFrom<String> for Rule {
             }
             _ => None,
         };
-        rule.ok_or_else(|| format!("\"{text}\" is not a rule; write \"run WORDS\", \"run WORDS *\", \"write PATH\", \"host NAME\" or \"tool NAME\""))
+        rule.ok_or_else(|| String::from("not a rule; write \"run WORDS\", \"run WORDS *\", \"write PATH\", \"host NAME\" or \"tool NAME\""))
     }
 }
 

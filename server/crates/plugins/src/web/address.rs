@@ -73,9 +73,7 @@ impl TryFrom<String> for Endpoint {
         let url = Url::parse(&format!("http://{text}")).ok();
         url.filter(|_| port.is_some() && !text.contains(['/', '@', '*']))
             .map(|url| Self::of(&url))
-            .ok_or_else(|| {
-                format!("\"{text}\" is not a host and a port, such as \"localhost:3000\"")
-            })
+            .ok_or_else(|| "must be a host and a port, such as \"localhost:3000\"".into())
     }
 }
 

@@ -11,6 +11,11 @@ pub fn to_path(uri: &str) -> Option<PathBuf> {
     url.to_file_path().ok()
 }
 
+/// [`to_path`], and then [`resolve`].
+pub fn to_resolved(uri: &str) -> Option<PathBuf> {
+    to_path(uri).map(|path| resolve(&path))
+}
+
 pub fn from_path(path: &Path) -> Option<Uri> {
     Url::from_file_path(path).ok().map(|url| Uri(url.into()))
 }
