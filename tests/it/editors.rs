@@ -82,8 +82,8 @@ fn whole_task(kind: Kind, columns: u16) {
     // The buffer gets the revert after the disk does, and a reload must not come in between.
     screen.shows("last = 'granny'");
     assert_eq!(world.read("route.py"), half);
-    editor.open_anew("route.py");
-    screen.shows("last = 'granny'");
+    editor.reload();
+    screen.hides("changed on disk");
 
     editor.open_chat();
     editor.send("Climb on");

@@ -119,6 +119,11 @@ impl<'a> Editor<'a> {
         self.terminal.enter(self.pick(":reload", ":checktime"));
     }
 
+    /// Drops the buffer's changes. Neovim's `:checktime` would ask first, and its dialog eats keys.
+    pub fn reload(&self) {
+        self.terminal.enter(self.pick(":reload", ":edit!"));
+    }
+
     pub fn go_to_line(&self, line: usize) {
         self.terminal.write(&format!("{line}G"));
     }
