@@ -63,7 +63,7 @@ impl Profile {
 /// The one set of buffers that an editor's folders share.
 pub fn buffers() -> Result<Arc<Buffers>> {
     let folder = folders()?.1.join("buffers");
-    Ok(Buffers::new(belay_plugins::local_fs::read_now, folder))
+    Ok(Buffers::new(belay_plugins::read_now, folder))
 }
 
 /// Mounts the tree of the workspace at `root`, which is canonical. It needs a Tokio runtime.

@@ -107,16 +107,16 @@ fn output_is_plain_masked_and_bounded() {
     let world = with_backend("bubblewrap").with_env("BELAY_API_KEY", key);
     world.write("key", key);
     let script = r"printf '1%%\r\033[32m99%%\033[0m\nup \033['; read; printf '1m';
-        head -c 12 key; read; printf '\033[0m'; tail -c 12 key; echo; read; seq 300000; touch end";
+        head -c 12 key; read; printf '\033[0m'; tail -c 12 key; echo;
+        until [ -e go ]; do sleep 0.01; done; seq 300000; touch end";
     let results = world.turn(
         &[],
         [
             start(script),
             job(json!({"id": 1, "input": "\n"})),
             typed("\n", "\n"),
-            job(json!({"id": 1, "input": "\n", "timeout_ms": 1})),
             // Nobody reads, and the job must get to its end all the same.
-            bash("while [ ! -e end ]; do sleep 0.01; done"),
+            bash("touch go; while [ ! -e end ]; do sleep 0.01; done"),
             job(json!({"id": 1, "until": "exit"})),
         ],
     );
@@ -127,7 +127,7 @@ fn output_is_plain_masked_and_bounded() {
     assert_eq!(results[1].text, "[no new output; job 1 is running]");
     let log = world.run(&["log", "last", "--json"]).ok();
     assert!(!log.contains(&key[..12]) && !log.contains(&key[12..]));
-    let flood = &results[5].text;
+    let flood = &results[4].text;
     assert!(flood.len() < 31_000 && flood.contains(" bytes omitted; "));
     assert!(flood.ends_with("\n300000\n[job 1 has ended: exit 0]"));
 }

@@ -93,11 +93,10 @@ fn the_session_folds_reach_nothing_outside_their_events() {
 
 #[test]
 fn a_plugin_knows_no_other_but_those_that_it_is_built_on() {
-    let built_on: [(&str, &[&str]); 11] = [
+    let built_on: [(&str, &[&str]); 7] = [
         ("export", &["workflows"]),
         ("installed", &["subprocess"]),
         ("jobs", &["bash"]),
-        ("language_servers", &["local_fs"]),
         ("presets", &["model", "permissions", "remote", "tools"]),
         (
             "remote",
@@ -116,10 +115,7 @@ fn a_plugin_knows_no_other_but_those_that_it_is_built_on() {
                 "workflows",
             ],
         ),
-        ("sandbox", &["local_fs"]),
-        ("shell_changes", &["local_fs"]),
         ("subagents", &["model", "tools"]),
-        ("symbols", &["local_fs"]),
     ];
     let root = repository().join(PLUGINS);
     let modules = |folder: &Path| {

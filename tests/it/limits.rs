@@ -57,10 +57,12 @@ fn the_wait_for_a_retry_can_be_cancelled() {
 fn a_server_that_has_answered_is_worth_a_retry_when_it_is_gone() {
     let model = Model::script([Reply::text("Here.")]);
     let world = world(&model, "retry = { times = 2, delay_ms = 1 }");
-    world.run(&["run", "Hello."]).ok();
     let url = model.url();
-    drop(model);
     let address = url.trim_start_matches("http://").trim_end_matches("/v1");
+    // While a connection to the port is open, no other test's server is given it.
+    let _reserved = std::net::TcpStream::connect(address).unwrap();
+    world.run(&["run", "Hello."]).ok();
+    drop(model);
     wait_until("the port to close", || {
         std::net::TcpStream::connect(address).is_err()
     });

@@ -273,3 +273,22 @@ fn a_preset_needs_a_name_that_can_be_typed() {
         );
     }
 }
+
+#[test]
+fn a_presets_tools_may_be_none_and_a_bad_pattern_is_named_with_its_line() {
+    let world = World::new();
+    world.config("[presets.talk]\ntools = ['read', 'g[']");
+    let error = world.run(&["config"]).fails(2);
+    assert!(
+        error.contains("config.toml:2") && error.contains("'g['"),
+        "{error}"
+    );
+
+    world.config("[presets.talk]\ntools = []");
+    let read = Reply::call("read", json!({"path": "a"}));
+    let results = world.turn(&["--preset", "talk"], [read]);
+    assert!(
+        results[0].text.ends_with("Answer without tools."),
+        "{results:?}"
+    );
+}

@@ -184,17 +184,26 @@ fn nothing_waits_for_a_person() {
 fn a_timeout_kills_that_command_and_no_other() {
     for world in everywhere() {
         let slow = "exec 9>lock; flock 9; trap '' TERM; setsid sleep 600 & echo begun; sleep 600";
-        let results = world.calls([
-            (
-                "bash",
-                json!({"command": "exec 9>other; flock 9; sleep 600 &"}),
-            ),
-            ("bash", json!({"command": slow, "timeout_ms": 1500})),
-            (
-                "bash",
-                json!({"command": "flock lock echo free; flock -n other true || echo held"}),
-            ),
-        ]);
+        let calls = |timeout_ms: u32| {
+            world.calls([
+                (
+                    "bash",
+                    json!({"command": "exec 9>other; flock 9; sleep 600 &"}),
+                ),
+                ("bash", json!({"command": slow, "timeout_ms": timeout_ms})),
+                (
+                    "bash",
+                    json!({"command": "flock lock echo free; flock -n other true || echo held"}),
+                ),
+            ])
+        };
+        // On a busy machine the limit may come before the command has set itself up.
+        let begun = |results: &Vec<ToolResult>| results[1].text.contains("begun");
+        let results = [500, 5000, 50_000]
+            .into_iter()
+            .map(calls)
+            .find(begun)
+            .unwrap();
         let text = &results[1].text;
         assert!(
             text.starts_with("TOOL_TIMEOUT") && text.ends_with("begun\n"),

@@ -184,3 +184,18 @@ fn the_files_of_the_users_skills_are_open_and_the_rest_of_belays_folder_is_not()
         assert!(!skills.join("mine/new").exists());
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_users_skills_stay_theirs_when_the_home_folder_is_the_workspace() {
+    let world = World::new();
+    let home = world.workspace.clone();
+    let world = world.with_env("HOME", home);
+    world.config("sandbox.backend = 'bubblewrap'\nskill-folders.home = true");
+    add(&world, ".agents/skills", "mine", "BODY");
+    let write = json!({"path": ".agents/skills/a", "content": ""});
+    let touch = crate::shell::bash("touch other .agents/skills/b");
+    world.turn(&[], [Reply::call("write", write), touch]);
+    let made = ["other", ".agents/skills/a", ".agents/skills/b"].map(|it| world.exists(it));
+    assert_eq!(made, [true, false, false]);
+}

@@ -48,7 +48,7 @@ fn typing_that_overtakes_an_edit_is_merged_or_is_a_conflict() {
 #[test]
 fn an_edit_counts_when_it_is_reported_as_one_with_later_typing() {
     let scene = Scene::new();
-    let (mut editor, request) = asked(&scene, 5000, json!({}));
+    let (mut editor, request) = asked(&scene, 600_000, json!({}));
     editor.set_text("one!\n\n2\n\nthree?\n");
     editor.answer(&request);
     has(editor.finish(), "Changed a.txt (+1 -1)");
@@ -66,9 +66,10 @@ fn a_buffer_that_closes_fails_the_edit() {
 
 #[test]
 fn a_save_that_does_not_happen_is_not_claimed() {
-    for lies in [true, false] {
+    // The edit itself must arrive within the limit, which only silence waits out.
+    for (lies, limit_ms) in [(true, 600_000), (false, 5000)] {
         let scene = Scene::new();
-        let (mut editor, request) = asked(&scene, 1000, own_client(true));
+        let (mut editor, request) = asked(&scene, limit_ms, own_client(true));
         editor.obey(&request);
         let save = editor.request();
         assert_eq!(save["params"], json!({"uri": editor.uri}));

@@ -68,3 +68,27 @@ fn an_image_that_the_server_refuses_does_not_end_the_session() {
     assert_eq!(model.requests().len(), 3);
     assert!(model.request(3).body.contains("image is left out"));
 }
+
+#[test]
+fn a_refusal_does_not_hold_back_the_images_of_a_handoff_or_of_a_fork_from_before_it() {
+    for command in ["/handoff", "/fork 1"] {
+        let model = Model::respond(|request| match request.number {
+            2 => Reply::error(400, "Could not process image"),
+            _ => Said::text("Done.").reply(request),
+        });
+        let world = world_for(&model, MODELS[1]);
+        world.write("a.png", png(3));
+        world.run(&["run", "Hello."]).ok();
+        resume(&world, &["See @a.png"]);
+        let old = crate::forks::sessions(&world).remove(0);
+        resume(&world, &[command]);
+        let mut sessions = crate::forks::sessions(&world).into_iter();
+        let new = sessions.find(|it| it["id"] != old["id"]).unwrap();
+        let id = new["id"].as_str().unwrap();
+        world.run(&["run", "--resume", id, "See @a.png"]).ok();
+        assert!(
+            model.requests().pop().unwrap().body.contains(DATA),
+            "{command}"
+        );
+    }
+}

@@ -227,6 +227,25 @@ fn the_output_limit_goes_by_the_name_that_the_server_knows() {
 }
 
 #[test]
+fn the_limit_that_messages_demands_fits_the_model() {
+    for (known, limit) in [
+        ("", 8192),
+        ("context_window = 100000", 8192),
+        ("context_window = 12000", 6000),
+        ("max_output = 4096", 4096),
+    ] {
+        let model = serve(|_| Said::text("Done."));
+        let world = World::new().with_env("BELAY_MODEL", "own/small");
+        world.config(&format!(
+            "[model.providers.own]\nbase_url = '{}'\napi = 'messages'\n[model.catalogue.'own/small']\n{known}",
+            model.url()
+        ));
+        world.run(&["run", "Go."]).ok();
+        assert_eq!(model.request(1).json["max_tokens"], limit, "{known}");
+    }
+}
+
+#[test]
 fn the_user_hears_once_that_ollama_read_too_little() {
     let model = serve(reader(&["a"]));
     let world = world_for(&model, "ollama/small");

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
-use belay_protocol::{ApprovalAsked, ApprovalDecided, Body, Decision, Notice};
+use belay_protocol::{ApprovalAsked, ApprovalDecided, Body, Decision};
 use belay_seams::*;
+
+use crate::events::notice;
 
 pub struct Approvals;
 
@@ -51,13 +53,8 @@ fn remember(cx: &CallContext, offered: &[String]) -> AgentResult<()> {
     let rules = cx.view.get::<dyn Rules>()?;
     if let Err(error) = rules.update(&mut |rules| rules.extend_from_slice(offered)) {
         let text = format!("The rule could not be stored, so it holds for this call only: {error}");
-        cx.session.append(Draft::under(
-            cx.seq,
-            Notice {
-                plugin: Approvals::ID.into(),
-                text,
-            },
-        ))?;
+        cx.session
+            .append(Draft::under(cx.seq, notice::<Approvals>(text)))?;
     }
     Ok(())
 }

@@ -6,11 +6,13 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
-use belay_protocol::{Body, Event, PluginRecord, Total, UserMessage};
+use belay_protocol::{Body, Event, Total, UserMessage};
 use belay_seams::*;
 use belay_session::dollars_text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::events;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -78,8 +80,7 @@ impl PreStep for Config {
         if let Some(top) = session.ancestors().last()
             && let Some(why) = self.used_up(0, &top.state(|state| state.totals.turn))
         {
-            let (plugin, value) = (Budget::ID.into(), why.into());
-            session.stage(PluginRecord { plugin, value });
+            session.stage(events::record::<Budget>(why));
         }
         let read = |it: &Steps| (it.taken, it.uncounted, it.spent.clone());
         let (steps, uncounted, spent) = match session.fold(read) {

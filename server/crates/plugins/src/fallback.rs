@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
-use belay_protocol::{Body, Event, FailureKind, HookAction, Notice, RequestHeader, Route};
+use belay_protocol::{Body, Event, FailureKind, HookAction, RequestHeader, Route};
 use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::events;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -81,10 +83,8 @@ impl RequestError for Second {
         }
         let (_, failed) = step.session.state(|state| state.header.clone())?;
         let route = self.route(step).inspect_err(|why| {
-            step.session.stage(Notice {
-                plugin: Fallback::ID.into(),
-                text: format!("`fallback.model` cannot be used: {why}"),
-            });
+            let text = format!("`fallback.model` cannot be used: {why}");
+            step.session.stage(events::notice::<Fallback>(text));
         });
         let (first, second) = (&failed.route.model, &self.0);
         let reason = format!("on {second} for the rest of this turn, as {first} {how}");

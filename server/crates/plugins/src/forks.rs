@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
-use belay_protocol::{Body, Choice, Event, Notice, Seq};
+use belay_protocol::{Body, Choice, Event, Seq};
 use belay_seams::*;
 use belay_session::display::shorten;
 use serde::{Deserialize, Serialize};
+
+use crate::events;
 
 /// Of messages and of steps, how many of the latest are offered.
 const OFFERED: usize = 50;
@@ -89,10 +91,13 @@ fn number(word: &str, usage: &str) -> AgentResult<u64> {
 /// The fork has today's mode and model, so that going back never widens what the agent may do.
 async fn fork(session: &Session, at: Option<Seq>) -> AgentResult<Arc<dyn Agent>> {
     session.commit()?;
+    let mut settings = session.state(|state| state.settings.clone());
+    // It names an event that the fork may not have.
+    settings.remove(belay_session::PLAIN_UNTIL);
     let fork = Fork {
         at,
         preset: None,
-        settings: session.state(|state| state.settings.clone()),
+        settings,
     };
     let (id, _) = fork.of(&session.view(), session.id())?;
     session.view().get::<dyn Agents>()?.open(&id).await
@@ -188,10 +193,7 @@ impl SlashCommand for RewindCommand {
             return Ok(Outcome::Say(files));
         }
         let new = fork(session, Some(seq)).await?;
-        new.session().append(Notice {
-            plugin: Forks::ID.into(),
-            text: files,
-        })?;
+        new.session().append(events::notice::<Forks>(files))?;
         Ok(Outcome::Switch(new.session().id().clone()))
     }
 }
@@ -241,10 +243,8 @@ impl SlashCommand for RequestCommand {
         };
         let saved = tokio::task::spawn_blocking(save).await;
         let path = saved.map_err(|error| AgentError::Invalid(error.to_string()))??;
-        session.stage(Notice {
-            plugin: Forks::ID.into(),
-            text: format!("The request of step {step} is in {}", path.display()),
-        });
+        let text = format!("The request of step {step} is in {}", path.display());
+        session.stage(events::notice::<Forks>(text));
         Ok(Outcome::Open(path))
     }
 }

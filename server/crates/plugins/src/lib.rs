@@ -69,8 +69,8 @@ mod workspace;
 use belay_kernel::Spec;
 use belay_seams::{ForeignConfig, Workspace};
 
-pub use shared::text;
 use shared::*;
+pub use shared::{disk::read_now, text};
 
 // For the fuzz targets.
 #[doc(hidden)]

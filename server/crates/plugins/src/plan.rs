@@ -13,6 +13,8 @@ use belay_session::OpenCall;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::events;
+
 const KEY: &str = "plan.state";
 const MAX_PLAN: usize = 32 << 10;
 
@@ -230,11 +232,8 @@ impl SlashCommand for Planning {
         };
         let message = attach(session, message).await?;
         switch(session, true)?;
-        session.append(belay_protocol::Notice {
-            plugin: PlanMode::ID.into(),
-            text: "Plan mode is on: nothing changes until you accept a plan, or send /plan off."
-                .into(),
-        })?;
+        let text = "Plan mode is on: nothing changes until you accept a plan, or send /plan off.";
+        session.append(events::notice::<PlanMode>(text))?;
         Ok(match argument {
             "" => Outcome::Done,
             _ => Outcome::Send(message),

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use belay_kernel::{Mount, NoConfig, Order, Plugin, Result};
-use belay_protocol::{Notice, RequestHeader};
+use belay_protocol::RequestHeader;
 use belay_seams::*;
 use belay_session::NO_PRESET;
 use globset::{Glob, GlobMatcher};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::events;
 use crate::permissions::Mode;
 use crate::tools::Presentation;
 
@@ -26,13 +27,33 @@ pub struct Config {
     /// Added to the system prompt.
     prompt: Option<String>,
     /// The only tools to offer. `*` stands for any part of a name.
-    tools: Option<Vec<String>>,
+    tools: Option<Vec<Pattern>>,
     /// The permission mode that its sessions begin in.
     mode: Option<Mode>,
     /// The machine that its sessions work on, with the keys of `[remote]`.
     remote: Option<crate::remote::Config>,
     /// How its sessions call tools, as for `tools.presentation`.
     presentation: Option<Presentation>,
+}
+
+/// Parsed with the config, so that a bad one is reported with its file and line.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(with = "String", inline)]
+struct Pattern(Glob);
+
+impl TryFrom<String> for Pattern {
+    type Error = globset::Error;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Glob::new(&text).map(Self)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.0.to_string()
+    }
 }
 
 pub struct Presets;
@@ -43,8 +64,8 @@ impl Plugin for Presets {
 
     fn mount(&self, cx: &mut Mount, mut presets: Self::Config) -> Result<()> {
         let minimal = presets.entry("minimal".into()).or_default();
-        let tools = ["bash", "edit", "read", "write"];
-        (minimal.tools).get_or_insert_with(|| tools.map(String::from).into());
+        let tools = ["bash", "edit", "read", "write"].map(Glob::new);
+        (minimal.tools).get_or_insert_with(|| tools.into_iter().flatten().map(Pattern).collect());
         (minimal.description).get_or_insert_with(|| "Few tools and a short request".into());
         for (name, mut config) in presets {
             let plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
@@ -54,8 +75,7 @@ impl Plugin for Presets {
                 )));
             }
             let remote = config.remote.take();
-            let mut preset =
-                preset(config).map_err(|e| cx.fail(format!("presets.{name}.tools: {e}")))?;
+            let mut preset = preset(config);
             if let Some(remote) = remote {
                 preset
                     .plugins
@@ -67,12 +87,9 @@ impl Plugin for Presets {
     }
 }
 
-fn preset(config: Config) -> Result<Preset, globset::Error> {
-    let matchers = |names: Vec<String>| -> Result<Arc<[GlobMatcher]>, _> {
-        let matcher = |name: &String| Glob::new(name).map(|glob| glob.compile_matcher());
-        names.iter().map(matcher).collect()
-    };
-    let (prompt, tools) = (config.prompt, config.tools.map(matchers).transpose()?);
+fn preset(config: Config) -> Preset {
+    let matchers = |all: Vec<Pattern>| all.iter().map(|it| it.0.compile_matcher()).collect();
+    let (prompt, tools) = (config.prompt, config.tools.map(matchers));
     let settings = [
         (crate::model::MODEL_KEY, config.model),
         (Mode::KEY, config.mode.map(|mode| mode.name().into())),
@@ -82,14 +99,14 @@ fn preset(config: Config) -> Result<Preset, globset::Error> {
         ),
     ];
     let settings = settings.into_iter();
-    Ok(Preset {
+    Preset {
         description: config.description.unwrap_or_default(),
         plugins: vec![InForce { prompt, tools }.into()],
         settings: settings
             .filter_map(|it| Some((it.0.into(), it.1?)))
             .collect(),
         ..Preset::default()
-    })
+    }
 }
 
 /// A preset's part in the session's scope.
@@ -133,13 +150,9 @@ impl OnRequest for Unmatched {
         names.push(RUN_CODE);
         let unused = |name: &&GlobMatcher| !names.iter().any(|it| name.is_match(it));
         for name in self.0.iter().filter(unused) {
-            step.session.stage(Notice {
-                plugin: Presets::ID.into(),
-                text: format!(
-                    "The preset names `{}`, but no such tool is on offer.",
-                    name.glob()
-                ),
-            });
+            let name = name.glob();
+            let text = format!("The preset names `{name}`, but no such tool is on offer.");
+            step.session.stage(events::notice::<Presets>(text));
         }
         None
     }

@@ -5,11 +5,13 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
-use belay_protocol::{Body, Event, InboxAdd, InboxKind, UserMessage};
+use belay_protocol::{Body, Event, InboxAdd, InboxKind};
 use belay_seams::*;
 use rustc_hash::FxBuildHasher;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::events;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -90,15 +92,9 @@ impl PostStep for Config {
             .fold(|repeats: &Repeats| repeats.in_a_row)
             .ok()?;
         if steps == self.remind_after {
-            let source = Some(RepeatGuard::ID.into());
-            let message = UserMessage {
-                text: REMINDER.into(),
-                attachments: Vec::new(),
-                source,
-            };
             step.session.stage(InboxAdd {
                 kind: InboxKind::Inject,
-                message,
+                message: events::message::<RepeatGuard>(REMINDER),
             });
         }
         (steps >= self.stop_after).then(|| format!("the model repeated itself for {steps} steps"))

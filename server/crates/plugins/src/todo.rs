@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Order, Plugin, Result};
-use belay_protocol::{Body, Card, Event, PluginRecord, Seq, Task, TaskStatus};
+use belay_protocol::{Body, Card, Event, Seq, Task, TaskStatus};
 use belay_seams::*;
 use belay_session::display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::events;
 
 const MAX_ITEMS: usize = 50;
 const MAX_CHARS: usize = 300;
@@ -65,8 +67,7 @@ impl Latest {
 impl Handover for Todo {
     fn hand_over(&self, from: &Session) -> Option<Draft> {
         let tasks = from.fold(|it: &Latest| it.tasks.clone()).ok()?;
-        let (plugin, value) = (Self::ID.into(), serde_json::json!(tasks));
-        (!tasks.is_empty()).then(|| PluginRecord { plugin, value }.into())
+        (!tasks.is_empty()).then(|| events::record::<Self>(&tasks).into())
     }
 }
 

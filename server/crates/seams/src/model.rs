@@ -168,6 +168,8 @@ pub trait Dialect: Send + Sync {
     /// What follows the base URL, such as `chat/completions`.
     fn path(&self) -> &'static str;
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)>;
+    /// The output limit that it sends for a route without one, if it must send one.
+    fn default_limit(&self) -> Option<u64>;
     /// `store` has the bytes of images.
     fn encoder(&self, header: &RequestHeader, store: std::sync::Arc<dyn Store>)
     -> Box<dyn Encoder>;

@@ -152,13 +152,10 @@ impl Agent for Driver {
 pub async fn recover(session: &Arc<Session>, end: Option<TurnEnd>) -> StoreResult<()> {
     let view = session.view();
     let (mut verdicts, mut known) = (HashMap::new(), HashMap::new());
-    for hook in view.all::<dyn Lifecycle>() {
-        if end.is_none() {
-            known.extend(
-                caught(hook.value.reopened(session))
-                    .await
-                    .unwrap_or_default(),
-            );
+    if end.is_none() {
+        for hook in view.all::<dyn Lifecycle>() {
+            let found = caught(hook.value.reopened(session)).await;
+            known.extend(found.unwrap_or_default());
         }
     }
     for open in session

@@ -14,11 +14,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belay_kernel::{Mount, Order, Plugin, Result, seams};
-use belay_protocol::{Body, Event, Notice, Seq, UserMessage};
+use belay_protocol::{Body, Event, Seq, UserMessage};
 use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
+
+use crate::events;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -61,11 +63,14 @@ impl Plugin for Checks {
     }
 }
 
-/// The files that the latest step changed, with their hashes before and after it.
+/// Files with their hashes before and after.
+type Changed = BTreeMap<PathBuf, [Option<String>; 2]>;
+
+/// The files that the latest step changed.
 #[derive(Default, Serialize, Deserialize)]
 struct Written {
     in_step: bool,
-    files: BTreeMap<PathBuf, [Option<String>; 2]>,
+    files: Changed,
 }
 
 impl Fold for Written {
@@ -91,7 +96,7 @@ struct Memory {
     problems: problems::Known,
     commands: commands::Known,
     /// Changes whose check was cancelled.
-    owed: BTreeMap<PathBuf, [Option<String>; 2]>,
+    owed: Changed,
     /// What was found after a step, by its number. The hooks may run again before the next begins.
     found: (u64, Vec<String>),
     checked: bool,
@@ -203,6 +208,5 @@ impl Checker {
 
 /// Shows people what goes on. If the log cannot be written, the loop finds that out for itself.
 fn notice(step: &StepContext, text: impl Into<String>) {
-    let (plugin, text) = (Checks::ID.into(), text.into());
-    step.session.append(Notice { plugin, text }).ok();
+    step.session.append(events::notice::<Checks>(text)).ok();
 }

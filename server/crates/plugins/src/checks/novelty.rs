@@ -1,6 +1,5 @@
 //! What is new in a checker's output, although lines have moved and timings differ.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
@@ -19,8 +18,7 @@ static PLACED: LazyLock<Regex> = LazyLock::new(|| {
 
 /// What stays the same of a finding while it is the same finding.
 pub fn essence(text: &str) -> String {
-    let steady: Cow<str> = UNSTEADY.replace_all(text, "");
-    Vec::from_iter(steady.split_whitespace()).join(" ")
+    crate::text::one_line(&UNSTEADY.replace_all(text, ""))
 }
 
 /// Cuts output into findings: each is a line, and the indented or quoted lines below it.

@@ -1,6 +1,6 @@
 //! New errors and warnings from the editor and from language servers.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use belay_protocol::EditorDiagnostic;
 use belay_seams::*;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::notice;
 use super::novelty::{bounded, fresh};
+use super::{Changed, notice};
 
 const MAX_TOLD: usize = 3000;
 /// The most changed files that are loaded for one server.
@@ -17,7 +17,6 @@ const MAX_CHANGED: usize = 20;
 /// An editor's servers report one after another, and some clear a file first.
 const QUIET: Duration = Duration::from_millis(200);
 
-type Changed = BTreeMap<PathBuf, [Option<String>; 2]>;
 type Found = Vec<(PathBuf, EditorDiagnostic)>;
 
 /// What was there before, or has been told. It holds for one turn, as the user works between turns.

@@ -48,21 +48,11 @@ impl Masks {
 
     /// Returns whether anything was masked.
     fn walk(&self, value: &mut Value) -> bool {
+        let each = |any: bool, item: &mut Value| self.walk(item) | any;
         match value {
             Value::String(text) => self.mask(text),
-            Value::Array(items) => {
-                items
-                    .iter_mut()
-                    .map(|item| u32::from(self.walk(item)))
-                    .sum::<u32>()
-                    > 0
-            }
-            Value::Object(map) => {
-                map.values_mut()
-                    .map(|item| u32::from(self.walk(item)))
-                    .sum::<u32>()
-                    > 0
-            }
+            Value::Array(items) => items.iter_mut().fold(false, each),
+            Value::Object(map) => map.values_mut().fold(false, each),
             _ => false,
         }
     }
@@ -90,13 +80,9 @@ impl Masks {
 
     pub fn unfinished(&self, text: &str) -> usize {
         let begun = |mask: &Mask| {
-            let starts = (1..mask.key.len())
-                .rev()
-                .map(|length| &mask.key.as_bytes()[..length]);
-            starts
-                .into_iter()
-                .find(|start| text.as_bytes().ends_with(start))
-                .map_or(0, <[u8]>::len)
+            let key = mask.key.as_bytes();
+            let ends_so = |&length: &usize| text.as_bytes().ends_with(&key[..length]);
+            (1..key.len()).rfind(ends_so).unwrap_or(0)
         };
         match self.0.iter().any(|mask| text.ends_with(&mask.key)) {
             true => 0,
@@ -112,13 +98,10 @@ impl Masks {
         let restored = own.fold(text.to_owned(), |text, mask| {
             text.replace(&mask.placeholder, &mask.key)
         });
-        let left = restored
+        let mut left = restored
             .match_indices(OPENING)
             .filter_map(|(at, _)| restored[at..].split_inclusive(']').next());
-        match left
-            .into_iter()
-            .find(|placeholder| !file.contains(placeholder))
-        {
+        match left.find(|placeholder| !file.contains(placeholder)) {
             None => Ok(restored),
             Some(_) => Err(ToolError::new(
                 codes::DENIED,

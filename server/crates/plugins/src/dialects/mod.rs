@@ -14,7 +14,7 @@ use belay_seams::{Decoder, Dialect, Store};
 use belay_session::Encoder;
 
 macro_rules! dialect {
-    ($plugin:ident, $id:literal, $path:literal, $headers:ident, $encoder:ty, $decoder:ty) => {
+    ($plugin:ident, $id:literal, $path:literal, $headers:ident, $limit:expr, $encoder:ty, $decoder:ty) => {
         pub struct $plugin;
 
         impl Plugin for $plugin {
@@ -36,6 +36,10 @@ macro_rules! dialect {
                 $headers(key)
             }
 
+            fn default_limit(&self) -> Option<u64> {
+                $limit
+            }
+
             fn encoder(&self, header: &RequestHeader, store: Arc<dyn Store>) -> Box<dyn Encoder> {
                 let header = header.clone();
                 Box::new(<$encoder>::new(encoding::Target { header, store }))
@@ -53,6 +57,7 @@ dialect!(
     "chat",
     "chat/completions",
     bearer,
+    None,
     chat::encode::ChatEncoder,
     chat::decode::ChatDecoder
 );
@@ -61,6 +66,7 @@ dialect!(
     "responses",
     "responses",
     bearer,
+    None,
     responses::encode::ResponsesEncoder,
     responses::decode::ResponsesDecoder
 );
@@ -69,6 +75,7 @@ dialect!(
     "messages",
     "messages",
     anthropic,
+    Some(messages::encode::MAX_TOKENS),
     messages::encode::MessagesEncoder,
     messages::decode::MessagesDecoder
 );

@@ -14,7 +14,8 @@ use tokio::time::{sleep, timeout};
 
 use super::convert::{conform, decode, encode};
 use super::edit::UNSAVED;
-use super::{Config, DocumentsPlugin, lines_of, unsaved_error, within};
+use super::layer::{Layered, Overlay, unsaved_error};
+use super::{Config, DocumentsPlugin};
 use crate::text::{self, Encoding};
 
 /// How long an editor may take to reload a file that has changed on disk.
@@ -44,7 +45,7 @@ impl Plugin for AskedDocuments {
             silent: Mutex::default(),
             editing: tokio::sync::Mutex::default(),
         };
-        cx.provide::<dyn FileSystem>(Arc::new(asking));
+        cx.provide::<dyn FileSystem>(Arc::new(Layered(Arc::new(asking))));
         Ok(())
     }
 }
@@ -114,7 +115,7 @@ impl Asking {
     }
 
     /// Looks twice at a file that has just changed, as the editor may be about to reload it.
-    async fn unsaved(&self, path: &Path) -> Option<Unsaved> {
+    async fn settled(&self, path: &Path) -> Option<Unsaved> {
         let unsaved = self.look(path).await?;
         let changed = path.metadata().and_then(|it| it.modified()).ok();
         match changed.and_then(|at| RELOAD.checked_sub(at.elapsed().ok()?)) {
@@ -122,11 +123,6 @@ impl Asking {
             None => return Some(unsaved),
         }
         self.look(path).await
-    }
-
-    async fn refuse_if_unsaved(&self, path: &Path) -> FsResult<()> {
-        let unsaved = self.unsaved(path).await;
-        unsaved.map_or(Ok(()), |_| Err(unsaved_error(path)))
     }
 
     async fn edit(&self, path: &Path, expected: Option<&str>, bytes: &[u8]) -> FsResult<Written> {
@@ -157,31 +153,17 @@ impl Asking {
 }
 
 #[async_trait]
-impl FileSystem for Asking {
-    async fn resolve(&self, path: &Path) -> FsResult<PathBuf> {
-        self.disk.resolve(path).await
+impl Overlay for Asking {
+    fn disk(&self) -> &dyn FileSystem {
+        &*self.disk
     }
 
-    async fn read(&self, path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>> {
-        match self.unsaved(path).await {
-            None => self.disk.read(path, limit).await,
-            Some(unsaved) => within(path, unsaved.file, limit),
-        }
-    }
-
-    async fn list(&self, folder: &Path) -> FsResult<Vec<String>> {
-        self.disk.list(folder).await
-    }
-
-    async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines> {
-        match self.unsaved(path).await {
-            None => self.disk.read_lines(path, range).await,
-            Some(unsaved) => lines_of(path, &unsaved.file, range),
-        }
+    async fn unsaved(&self, path: &Path) -> Option<Vec<u8>> {
+        Some(self.settled(path).await?.file)
     }
 
     async fn write(&self, path: &Path, expected: Option<&str>, bytes: &[u8]) -> FsResult<Written> {
-        match self.unsaved(path).await {
+        match self.settled(path).await {
             Some(now) if expected != Some(&hash(&now.file)) => Err(FsError::Changed(path.into())),
             Some(_) => self.edit(path, expected, bytes).await,
             None => {
@@ -194,48 +176,17 @@ impl FileSystem for Asking {
         }
     }
 
-    async fn remove(&self, path: &Path, expected: &str) -> FsResult<Written> {
-        self.refuse_if_unsaved(path).await?;
-        self.disk.remove(path, expected).await
-    }
-
-    async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written> {
-        self.refuse_if_unsaved(from).await?;
-        self.disk.rename(from, to, expected).await
-    }
-
-    async fn mode(&self, path: &Path) -> FsResult<u32> {
-        self.disk.mode(path).await
-    }
-
-    async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()> {
-        self.disk.set_mode(path, mode).await
-    }
-
-    async fn stamps(&self, paths: Vec<PathBuf>) -> FsResult<Vec<Stamp>> {
-        self.disk.stamps(paths).await
-    }
-
-    async fn tidy(&self, path: &Path) {
-        self.disk.tidy(path).await;
-    }
-
     /// The editor cannot list its buffers, so this asks about those that were found unsaved before.
-    async fn grep(&self, mut query: GrepQuery) -> FsResult<Found<Match>> {
+    async fn add_to(&self, query: &mut GrepQuery) {
         let root = query.files.root.clone();
         let mut paths = Vec::from_iter(self.known.lock().iter().filter_map(|(path, known)| {
             (known.unsaved && path.starts_with(&root) && *path != root).then(|| path.clone())
         }));
         paths.push(root);
         for path in paths {
-            if let Some(unsaved) = self.unsaved(&path).await {
+            if let Some(unsaved) = self.settled(&path).await {
                 query.overlays.insert(path, unsaved.text);
             }
         }
-        self.disk.grep(query).await
-    }
-
-    async fn glob(&self, query: FileQuery) -> FsResult<Found<PathBuf>> {
-        self.disk.glob(query).await
     }
 }

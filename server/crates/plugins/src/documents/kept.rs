@@ -21,11 +21,7 @@ impl Kept {
 
     pub fn set(&self, path: &Path, base: Option<&Rope>) {
         let write = |base: &Rope| -> io::Result<()> {
-            use std::os::unix::fs::DirBuilderExt;
-            fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.0)?;
+            crate::disk::private_folder(&self.0)?;
             let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(&self.0)?);
             base.write_to(&mut file)?;
             file.flush()?;

@@ -6,6 +6,7 @@ mod buffer;
 mod convert;
 mod edit;
 mod kept;
+mod layer;
 mod notices;
 mod open;
 
@@ -18,8 +19,9 @@ use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{self, Encoding};
+use crate::text::Encoding;
 pub use asked::AskedDocuments;
+use layer::{Layered, Overlay};
 pub use open::Buffers;
 use open::Look;
 
@@ -51,7 +53,7 @@ impl Plugin for DocumentsPlugin {
             .0
             .clone()
             .ok_or_else(|| cx.fail("it needs an editor"))?;
-        let overlay = Arc::new(Overlay {
+        let overlay = Arc::new(Reported {
             disk: cx.need()?,
             workspace: cx.need()?,
             buffers: buffers.clone(),
@@ -60,51 +62,26 @@ impl Plugin for DocumentsPlugin {
         cx.add(Self::ID, FoldSpec::of::<notices::Writes>());
         cx.on::<dyn PreStep>(Order::NORMAL, overlay.clone());
         cx.on::<dyn PostExecute>(Order::NORMAL, overlay.clone());
-        cx.provide::<dyn FileSystem>(overlay);
+        cx.provide::<dyn FileSystem>(Arc::new(Layered(overlay)));
         cx.provide::<dyn Documents>(buffers);
         Ok(())
     }
 }
 
-fn unsaved_error(path: &Path) -> FsError {
-    FsError::Failed(format!(
-        "{} has unsaved text in the editor, so nothing was done. Ask the user to save or close it.",
-        path.display()
-    ))
-}
-
-/// A buffer's content as the answer to a read.
-fn within(path: &Path, file: Vec<u8>, limit: u64) -> FsResult<Option<Vec<u8>>> {
-    if file.len() as u64 > limit {
-        return Err(FsError::Failed(format!(
-            "{}: its buffer is larger than the limit of {limit} bytes",
-            path.display()
-        )));
-    }
-    Ok(Some(file))
-}
-
-fn lines_of(path: &Path, file: &[u8], range: LineRange) -> FsResult<Lines> {
-    text::lines_of(file, range)
-        .map_err(|error| FsError::Failed(format!("{}: {error}", path.display())))
-}
-
-struct Overlay {
+/// The buffers of an editor that reports each change.
+struct Reported {
     disk: Arc<dyn FileSystem>,
     workspace: Arc<Workspace>,
     buffers: Arc<Buffers>,
     limit: Duration,
 }
 
-impl Overlay {
-    fn unsaved(&self, path: &Path) -> Option<Vec<u8>> {
-        Some(self.buffers.unsaved(path)?.file().0)
-    }
-
-    fn refuse_if_unsaved(&self, path: &Path) -> FsResult<()> {
-        match self.buffers.unsaved(path) {
-            None => Ok(()),
-            Some(_) => Err(unsaved_error(path)),
+impl Reported {
+    /// The file as the agent would read it now.
+    async fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        match self.unsaved(path).await {
+            None => self.disk.read(path, MAX_FILE).await.ok()?,
+            file => file,
         }
     }
 
@@ -115,27 +92,13 @@ impl Overlay {
 }
 
 #[async_trait]
-impl FileSystem for Overlay {
-    async fn resolve(&self, path: &Path) -> FsResult<PathBuf> {
-        self.disk.resolve(path).await
+impl Overlay for Reported {
+    fn disk(&self) -> &dyn FileSystem {
+        &*self.disk
     }
 
-    async fn read(&self, path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>> {
-        match self.unsaved(path) {
-            None => self.disk.read(path, limit).await,
-            Some(file) => within(path, file, limit),
-        }
-    }
-
-    async fn list(&self, folder: &Path) -> FsResult<Vec<String>> {
-        self.disk.list(folder).await
-    }
-
-    async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines> {
-        match self.unsaved(path) {
-            None => self.disk.read_lines(path, range).await,
-            Some(file) => lines_of(path, &file, range),
-        }
+    async fn unsaved(&self, path: &Path) -> Option<Vec<u8>> {
+        Some(self.buffers.unsaved(path)?.file().0)
     }
 
     /// Keystrokes that are on their way while the disk is written leave the buffer unsaved and
@@ -151,60 +114,30 @@ impl FileSystem for Overlay {
         Ok(written)
     }
 
-    async fn remove(&self, path: &Path, expected: &str) -> FsResult<Written> {
-        self.refuse_if_unsaved(path)?;
-        let written = self.disk.remove(path, expected).await;
-        self.look(path, Look::Quick);
-        written
-    }
-
-    async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written> {
-        self.refuse_if_unsaved(from)?;
-        self.refuse_if_unsaved(to)?;
-        let written = self.disk.rename(from, to, expected).await;
-        self.look(from, Look::Quick);
-        self.look(to, Look::Quick);
-        written
-    }
-
-    async fn mode(&self, path: &Path) -> FsResult<u32> {
-        self.disk.mode(path).await
-    }
-
-    async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()> {
-        self.disk.set_mode(path, mode).await
-    }
-
-    async fn stamps(&self, paths: Vec<PathBuf>) -> FsResult<Vec<Stamp>> {
-        self.disk.stamps(paths).await
-    }
-
-    async fn tidy(&self, path: &Path) {
-        self.disk.tidy(path).await;
-    }
-
-    async fn grep(&self, mut query: GrepQuery) -> FsResult<Found<Match>> {
+    async fn add_to(&self, query: &mut GrepQuery) {
         for path in self.buffers.paths() {
             if path.starts_with(&query.files.root)
-                && let Some(file) = self.unsaved(&path)
+                && let Some(file) = self.unsaved(&path).await
             {
                 let text = String::from_utf8_lossy(&Encoding::decode(&file)).into_owned();
                 query.files.unsaved.push(path.clone());
                 query.overlays.insert(path, text);
             }
         }
-        self.disk.grep(query).await
     }
 
-    async fn glob(&self, mut query: FileQuery) -> FsResult<Found<PathBuf>> {
-        query.unsaved.extend(self.buffers.unsaved_files());
-        self.disk.glob(query).await
+    fn unsaved_files(&self) -> Vec<PathBuf> {
+        self.buffers.unsaved_files()
+    }
+
+    fn moved(&self, path: &Path) {
+        self.look(path, Look::Quick);
     }
 }
 
 /// A command may have changed open files.
 #[async_trait]
-impl PostExecute for Overlay {
+impl PostExecute for Reported {
     async fn post_execute(
         &self,
         _: &CallContext,

@@ -9,7 +9,7 @@ use belay_seams::*;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::Overlay;
+use super::Reported;
 use crate::text;
 
 /// The most bytes of one file's diff that the model gets.
@@ -61,7 +61,7 @@ impl Fold for Writes {
 }
 
 #[async_trait]
-impl PreStep for Overlay {
+impl PreStep for Reported {
     async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
         let due = step.session.fold(|writes: &Writes| {
             let ours = |path: &PathBuf, file: &mut File| {
@@ -71,18 +71,13 @@ impl PreStep for Overlay {
         });
         let mut notices = Vec::new();
         for (path, file) in due.unwrap_or_default() {
-            let now = self.read(&path, MAX_FILE).await.ok().flatten();
+            let now = self.read(&path).await;
             let Some(now) = now.filter(|now| *now != file.content) else {
                 continue;
             };
             let name = self.workspace.display(&path);
-            let mut diff = text::diff(&name, Some(&file.content), Some(&now)).unified;
-            if diff.len() > MAX_DIFF {
-                // Whole lines only, as a key that is cut in two would not be masked.
-                let end = diff[..diff.floor_char_boundary(MAX_DIFF)].rfind('\n');
-                diff.truncate(end.unwrap_or(0));
-                diff.push_str("\n[more follows; read the file]\n");
-            }
+            let diff = text::diff(&name, Some(&file.content), Some(&now)).unified;
+            let diff = text::first_lines(diff, MAX_DIFF, "more follows; read the file");
             notices.push(format!(
                 "{name} has changed in the editor since your last edit, by a formatter, the user, \
                 or an edit of yours that arrived late:\n{diff}"

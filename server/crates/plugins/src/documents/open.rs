@@ -4,7 +4,6 @@
 //! save could pass for a newer change, and a merge would undo the user's typing.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -38,17 +37,13 @@ pub struct Buffers {
 
 struct Entry {
     buffer: Buffer,
-    stamp: Stamp,
+    stamp: Option<i64>,
     /// The base that is in [`Kept`].
     kept: Option<Rope>,
 }
 
-/// Changes with nearly every write, and costs one system call.
-type Stamp = Option<(u64, u64, i64, i64)>;
-
-fn stamp(path: &Path) -> Stamp {
-    let file = path.symlink_metadata().ok()?;
-    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+fn stamp(path: &Path) -> Option<i64> {
+    Some(crate::watch::stamp(&path.symlink_metadata().ok()?))
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,8 +2,7 @@
 //! pays for it. It holds no text, and can always be made again from the log.
 
 use std::collections::HashSet;
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,6 +11,7 @@ use belay_seams::*;
 use rusqlite::{Connection, ErrorCode, params};
 
 use super::{HistoryPlugin, words};
+use crate::disk::{private_file, private_folder};
 
 const FILE: &str = "search.db";
 /// A row's id is its session's key, and then its `seq` in this many bits.
@@ -66,21 +66,10 @@ impl Index {
     }
 
     fn lock_and<T>(&self, work: impl FnOnce(&File) -> Result<T, Failure>) -> Result<T, Failure> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.dir)?;
-        let private = |name| {
-            File::options()
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .mode(0o600)
-                .open(self.dir.join(name))
-        };
-        let lock = private("search.lock")?;
+        private_folder(&self.dir)?;
+        let lock = private_file(&self.dir.join("search.lock"))?;
         lock.lock()?;
-        let file = private(FILE)?;
+        let file = private_file(&self.dir.join(FILE))?;
         let found = work(&file);
         // A child between `fork` and `exec` shares the descriptor, so closing it would not be enough.
         lock.unlock()?;

@@ -69,7 +69,7 @@ pub fn excerpt(text: &str, words: &str) -> String {
     let at = words.iter().find_map(|word| lower.find(word)).unwrap_or(0);
     let start = text.floor_char_boundary(at.saturating_sub(BEFORE));
     let end = text.floor_char_boundary(start + EXCERPT);
-    let line = Vec::from_iter(text[start..end].split_whitespace()).join(" ");
+    let line = crate::text::one_line(&text[start..end]);
     let more = |cut| if cut { "…" } else { "" };
     [more(start > 0), &line, more(end < text.len())].concat()
 }

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use anstream::adapter::StripBytes;
-use belay_kernel::Plugin;
-use belay_protocol::{Body, InboxKind, Notice, Seq, TurnReason, UserMessage};
+use belay_protocol::{Body, InboxKind, Seq, TurnReason};
 use belay_seams::*;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
@@ -13,6 +12,7 @@ use tokio::sync::{Notify, mpsc};
 use super::unread::Unread;
 use super::{JobsPlugin, Record};
 use crate::capture::{Masker, keep_last};
+use crate::events;
 
 /// How much unread output goes with the news of a job's end.
 const TAIL: usize = 2000;
@@ -20,7 +20,6 @@ const MAX_TITLE: usize = 80;
 pub const OUTDATED: &str = "the permissions have changed since it started";
 
 pub struct Start {
-    pub id: u64,
     pub title: String,
     pub terminal: bool,
     pub isolation: Isolation,
@@ -60,7 +59,12 @@ enum Order {
 }
 
 impl Job {
-    pub fn run(session: &Arc<Session>, process: Box<dyn Process>, start: Start) -> Arc<Self> {
+    pub fn run(
+        session: &Arc<Session>,
+        id: u64,
+        process: Box<dyn Process>,
+        start: Start,
+    ) -> Arc<Self> {
         let (orders, received) = mpsc::unbounded_channel();
         let state = State {
             unread: Unread::new(start.spill.clone()),
@@ -71,7 +75,7 @@ impl Job {
             news: None,
         };
         let job = Arc::new(Self {
-            id: start.id,
+            id,
             start,
             state: Mutex::new(state),
             changed: Notify::new(),
@@ -193,20 +197,15 @@ impl Job {
         if state.watched.is_some() {
             return;
         }
-        let plugin = JobsPlugin::ID.to_owned();
         let text = format!("J{} has ended: {how}.", &self.name()[1..]);
-        let message = UserMessage {
-            text: match state.unread.tail(TAIL) {
-                (tail, _) if tail.is_empty() => text.clone(),
-                (tail, false) => format!("{text} Its unread output:\n{tail}"),
-                (tail, true) => {
-                    format!("{text} The end of its unread output (`job` has more):\n{tail}")
-                }
-            },
-            attachments: Vec::new(),
-            source: Some(plugin.clone()),
-        };
-        session.append(Notice { plugin, text }).ok();
+        let message = events::message::<JobsPlugin>(match state.unread.tail(TAIL) {
+            (tail, _) if tail.is_empty() => text.clone(),
+            (tail, false) => format!("{text} Its unread output:\n{tail}"),
+            (tail, true) => {
+                format!("{text} The end of its unread output (`job` has more):\n{tail}")
+            }
+        });
+        session.append(events::notice::<JobsPlugin>(text)).ok();
         let heard = self.start.wake || session.state(|state| state.turn.is_some());
         let kind = match heard && !halted && state.stopped.is_none() {
             true => InboxKind::Steer,

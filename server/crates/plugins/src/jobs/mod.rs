@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
-use belay_protocol::{Body, Choice, Event, PluginRecord, Seq, UserMessage};
+use belay_protocol::{Body, Choice, Event, Seq, UserMessage};
 use belay_seams::*;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -102,8 +102,7 @@ enum Record {
 
 impl From<Record> for Draft {
     fn from(record: Record) -> Self {
-        let (plugin, value) = (JobsPlugin::ID.into(), serde_json::json!(record));
-        PluginRecord { plugin, value }.into()
+        crate::events::record::<JobsPlugin>(record).into()
     }
 }
 

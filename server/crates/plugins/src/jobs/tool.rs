@@ -201,7 +201,6 @@ async fn start(
     let id = cx.session.fold(|logged: &Logged| logged.last_id + 1)?;
     cx.session.append(Record::Started(id))?;
     let start = Start {
-        id,
         title,
         terminal,
         policy: match &isolation {
@@ -213,7 +212,7 @@ async fn start(
         wake,
         spill: spill(&cx, "first")?,
     };
-    let job = Job::run(&cx.session, process, start);
+    let job = Job::run(&cx.session, id, process, start);
     cx.session.local::<Jobs>().add(job.clone());
     wait.begin(&job, true);
     let mut report = wait.read(&cx, &job).await?;

@@ -12,7 +12,7 @@ use belay_seams::*;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
-use crate::local_fs::search::{comes_to, walker};
+use crate::disk::walk::{comes_to, walker};
 use crate::watch::Watcher;
 
 /// Changes are followed in this many of the workspace's files.

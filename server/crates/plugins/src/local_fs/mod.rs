@@ -2,8 +2,7 @@
 //!
 //! Resolving and small reads run on the caller's thread, as a hop to another costs more than they do.
 
-mod path;
-pub(crate) mod search;
+mod search;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -17,6 +16,7 @@ use std::sync::Arc;
 use belay_kernel::{Mount, NoConfig, Plugin, Result, seams};
 use belay_seams::*;
 
+use crate::disk::{at, blocking, open, path, read_all, until_dropped};
 use crate::text::{self, Encoding};
 
 /// A file up to this size is read without leaving the caller's thread.
@@ -88,13 +88,8 @@ impl FileSystem for Disk {
     }
 
     async fn mode(&self, path: &Path) -> FsResult<u32> {
-        Ok(open(path)?
-            .0
-            .metadata()
-            .map_err(at(path))?
-            .permissions()
-            .mode()
-            & 0o777)
+        let file = open(path)?.0.metadata().map_err(at(path))?;
+        Ok(file.mode() & 0o777)
     }
 
     async fn set_mode(&self, path: &Path, mode: u32) -> FsResult<()> {
@@ -124,47 +119,6 @@ impl FileSystem for Disk {
     }
 }
 
-/// As [`FileSystem::read`] up to [`MAX_FILE`], on the caller's thread.
-pub fn read_now(path: &Path) -> FsResult<Option<Vec<u8>>> {
-    let read =
-        open(path).and_then(|(file, size)| read_all(&file, size, MAX_FILE).map_err(at(path)));
-    match read {
-        Err(FsError::NotFound(_)) => Ok(None),
-        read => read.map(Some),
-    }
-}
-
-/// A regular file and its size.
-pub(crate) fn open(path: &Path) -> FsResult<(File, u64)> {
-    // Merely opening a device or a pipe can have an effect, so its kind is looked at first.
-    let kind = path.symlink_metadata().map_err(at(path))?;
-    path::regular(&kind).map_err(at(path))?;
-    path::open(path).map_err(at(path))
-}
-
-/// Names the file in an error.
-fn at<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> FsError {
-    move |error| match error.into() {
-        error if error.kind() == io::ErrorKind::NotFound => FsError::NotFound(path.into()),
-        error => FsError::Failed(format!("{}: {error}", path.display())),
-    }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> FsResult<T> + Send + 'static,
-) -> FsResult<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| FsError::Failed(error.to_string()))?
-}
-
-pub(crate) async fn until_dropped<T: Send + 'static>(
-    work: impl FnOnce(&CancellationToken) -> FsResult<T> + Send + 'static,
-) -> FsResult<T> {
-    let stop = CancellationToken::new();
-    let _guard = stop.clone().drop_guard();
-    blocking(move || work(&stop)).await
-}
-
 /// Hands `read` a regular file and its size.
 async fn with_file<T: Send + 'static>(
     path: &Path,
@@ -176,20 +130,6 @@ async fn with_file<T: Send + 'static>(
     }
     let path = path.to_owned();
     blocking(move || read(file, size).map_err(at(&path))).await
-}
-
-fn read_all(file: &File, size: u64, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if size <= limit {
-        bytes.reserve(size as usize + 1);
-        // The size may be out of date, or made up as in /proc.
-        file.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
-    }
-    if size.max(bytes.len() as u64) > limit {
-        let error = format!("it is larger than the limit of {limit} bytes");
-        return Err(io::Error::other(error));
-    }
-    Ok(bytes)
 }
 
 fn lines_of_large(file: File, range: LineRange) -> io::Result<Lines> {

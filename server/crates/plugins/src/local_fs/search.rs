@@ -9,14 +9,13 @@ use globset::GlobBuilder;
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
-use ignore::gitignore::Gitignore;
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::WalkState;
 use parking_lot::Mutex;
 
-use super::{at, path};
+use crate::disk::walk::{comes_to, walker};
+use crate::disk::{at, path};
+use crate::text::around;
 
-/// The most bytes of a line that a match shows.
-const SHOWN: usize = 300;
 /// A file with a longer line is reported as not searched.
 const MAX_LINE: usize = 64 << 20;
 
@@ -74,20 +73,6 @@ fn excerpt(matcher: &RegexMatcher, line: &[u8]) -> String {
         let found = matcher.find(line).ok().flatten();
         found.map_or(0, |found| found.start())
     })
-}
-
-/// A line, or of a long one the part around the byte that `place` finds.
-pub fn around(line: &[u8], place: impl FnOnce() -> usize) -> String {
-    let line = line.trim_ascii_end();
-    if line.len() <= SHOWN {
-        return String::from_utf8_lossy(line).into_owned();
-    }
-    let start = place().min(line.len()).saturating_sub(SHOWN / 3);
-    let end = line.len().min(start + SHOWN);
-    let text = String::from_utf8_lossy(&line[start..end]);
-    let dots = |cut| if cut { "…" } else { "" };
-    let whole_characters = text.trim_matches(char::REPLACEMENT_CHARACTER);
-    [dots(start > 0), whole_characters, dots(end < line.len())].concat()
 }
 
 /// Visits all but folders, with one visitor for each thread, and follows no link.
@@ -151,54 +136,6 @@ fn walk<V: FnMut(&Path, bool) -> io::Result<()> + Send>(
         })
     });
     Ok(failures.items.lock().pop_first())
-}
-
-/// Walks what a search sees. `enter` is asked last, and about a folder before it is listed.
-pub fn walker(
-    root: &Path,
-    exclude: &[PathBuf],
-    enter: impl Fn(&DirEntry) -> bool + Send + Sync + 'static,
-) -> WalkBuilder {
-    // This set is asked about every file. It is nearly always empty, and then costs nothing.
-    let exclude = exclude.iter().filter(|path| path.starts_with(root));
-    let exclude: BTreeSet<_> = exclude.cloned().collect();
-    let mut walker = WalkBuilder::new(root);
-    // Only when it requires git does the walker stop reading rules at the top of a repository.
-    let repository = root.ancestors().find(|folder| folder.join(".git").exists());
-    walker.require_git(repository.is_some());
-    walker.parents(!ignored_from_above(root, repository));
-    walker.hidden(false).filter_entry(move |entry| {
-        entry.file_name() != ".git" && !exclude.contains(entry.path()) && enter(entry)
-    });
-    walker
-}
-
-/// Whether a search from `root` would come to `file`, which need not exist.
-pub fn comes_to(root: &Path, exclude: &[PathBuf], file: &Path) -> bool {
-    file.strip_prefix(root).is_ok_and(|below| {
-        let mut rules = walker(root, &[], |_| true).build_matchers().into_iter();
-        !forbids(exclude, file)
-            && below.iter().all(|name| name != ".git")
-            && rules.all(|mut rules| !rules.matched(below, false).is_ignore())
-    })
-}
-
-/// Whether the rules of outer folders hide all of `root`, as those of a build folder or of a home
-/// folder under git do. Whoever names such a folder wants it searched.
-fn ignored_from_above(root: &Path, repository: Option<&Path>) -> bool {
-    let any_file = root.join("belay-any-file");
-    let outer = root.ancestors().skip(1);
-    outer
-        .take_while(|folder| repository.is_none_or(|top| folder.starts_with(top)))
-        .map(|folder| Gitignore::new(folder.join(".gitignore")).0)
-        .filter(|rules| !rules.is_empty())
-        .map(|rules| {
-            rules
-                .matched_path_or_any_parents(&any_file, false)
-                .map(|_| ())
-        })
-        .find(|verdict| !verdict.is_none())
-        .is_some_and(|verdict| verdict.is_ignore())
 }
 
 /// Keeps the smallest items: `limit` of them, and one to tell that there are more.

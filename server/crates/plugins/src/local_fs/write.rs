@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, XattrFlags};
 use rustix::io::Errno;
 
-use super::path::Entry;
-use super::{at, read_all};
+use crate::disk::path::Entry;
+use crate::disk::{at, read_all};
 
 /// Held from a comparison to its change, so that two sessions cannot both pass the comparison.
 /// It is let go before a folder is synced, as every session's writes wait for it.

@@ -9,7 +9,8 @@ use belay_seams::*;
 use belay_session::Entry;
 use serde::{Deserialize, Serialize};
 
-use super::{UNKNOWN_ROOM, Wish, cut, notice, room};
+use super::{UNKNOWN_ROOM, Wish, cut, room};
+use crate::events::notice;
 
 /// Each overflow takes at least half of the messages away, so few can follow each other.
 const OVERFLOWS: u32 = 8;

@@ -7,7 +7,8 @@ use belay_protocol::*;
 use belay_seams::*;
 use serde_json::json;
 
-use super::{UNKNOWN_ROOM, Wish, notice, room};
+use super::{UNKNOWN_ROOM, Wish, room};
+use crate::events::{message, notice, record};
 
 pub struct Handoff;
 
@@ -71,7 +72,7 @@ impl Chore for Handoff {
 
     async fn run(&self, cx: &StepContext) -> AgentResult<()> {
         let focus = &Wish::<Self>::take(&cx.session).unwrap_or_default();
-        let state = cx.session.state(Clone::clone);
+        let mut state = cx.session.state(Clone::clone);
         let route = &cx.view.get::<dyn Model>()?.route(&state)?;
         let room = room(cx, route)?.unwrap_or(UNKNOWN_ROOM);
         let recall = Recall {
@@ -86,10 +87,8 @@ impl Chore for Handoff {
         };
         let new = cx.view.get::<dyn Agents>()?.create(state.preset).await?;
         let (from, to) = (cx.session.id(), new.session().id());
-        let link = |value| PluginRecord {
-            plugin: Self::ID.into(),
-            value,
-        };
+        // It names an event of this log, and would hold back the images of the new one.
+        state.settings.remove(belay_session::PLAIN_UNTIL);
         // The mode above all: a read-only session must not go on as one that writes.
         for (key, value) in state.settings {
             new.session().stage(SessionSet { key, value });
@@ -100,7 +99,7 @@ impl Chore for Handoff {
             }
         }
         new.session()
-            .stage(link(json!({"from": from, "summary": answer})));
+            .stage(record::<Self>(json!({"from": from, "summary": answer})));
         new.session().stage(notice::<Self>(format!(
             "This goes on from session {from}.\n\n{summary}"
         )));
@@ -108,14 +107,9 @@ impl Chore for Handoff {
         if !focus.is_empty() {
             text += &format!("\n\nThe user says what this session is for: {focus}");
         }
-        let source = Some(Self::ID.into());
-        new.session().stage(UserMessage {
-            text,
-            source,
-            ..UserMessage::default()
-        });
+        new.session().stage(message::<Self>(text));
         new.session().sync().await?;
-        cx.session.stage(link(json!({"to": to})));
+        cx.session.stage(record::<Self>(json!({"to": to})));
         cx.session
             .stage(notice::<Self>(format!("Handed off to session {to}.")));
         Ok(())

@@ -9,9 +9,11 @@ mod summaries;
 use std::marker::PhantomData;
 
 use belay_kernel::Plugin;
-use belay_protocol::{Body, Event, Notice, PluginRecord, Route, TurnReason};
+use belay_protocol::{Body, Event, Route, TurnReason};
 use belay_seams::*;
 use serde::{Deserialize, Serialize};
+
+use crate::events;
 
 pub use compaction::Compaction;
 pub use handoff::Handoff;
@@ -50,13 +52,6 @@ fn room(cx: &StepContext, route: &Route) -> AgentResult<Option<u64>> {
     })
 }
 
-fn notice<P: Plugin>(text: impl Into<String>) -> Notice {
-    Notice {
-        plugin: P::ID.into(),
-        text: text.into(),
-    }
-}
-
 /// The argument of a plugin's slash command, from when it is given until it is taken up.
 #[derive(Serialize, Deserialize)]
 struct Wish<P>(Option<String>, PhantomData<fn() -> P>);
@@ -86,7 +81,7 @@ impl<P: Plugin> Fold for Wish<P> {
 
 impl<P: Plugin> Wish<P> {
     fn make(agent: &dyn Agent, argument: &str) {
-        Self::record(agent.session(), argument.into());
+        agent.session().stage(events::record::<P>(argument));
         agent.wake();
     }
 
@@ -98,14 +93,7 @@ impl<P: Plugin> Wish<P> {
 
     fn take(session: &Session) -> Option<String> {
         let argument = session.fold(|wish: &Self| wish.0.clone()).ok()??;
-        Self::record(session, serde_json::Value::Null);
+        session.stage(events::record::<P>(serde_json::Value::Null));
         Some(argument)
-    }
-
-    fn record(session: &Session, value: serde_json::Value) {
-        session.stage(PluginRecord {
-            plugin: P::ID.into(),
-            value,
-        });
     }
 }

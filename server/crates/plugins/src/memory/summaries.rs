@@ -10,7 +10,8 @@ use belay_seams::*;
 use belay_session::{clip, transcript, user_text};
 use serde::{Deserialize, Serialize};
 
-use super::{cut, notice};
+use super::cut;
+use crate::events::notice;
 
 const ASK: &str = include_str!("summary.md");
 const GAP: &str = " […] ";

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use belay_kernel::Scope;
 use belay_protocol::{Feature, Route};
-use belay_seams::{AgentError, AgentResult, Credentials, Listed, ModelInfo, OUTPUT_LIMITS, Secret};
+use belay_seams::{
+    AgentError, AgentResult, Credentials, Dialect, Listed, ModelInfo, OUTPUT_LIMITS, Secret,
+};
 
 use super::Config;
 use super::adapted::{self, Adapted, is_adapted};
@@ -18,6 +21,8 @@ pub struct Directory {
     pub config: Config,
     pub credentials: Arc<dyn Credentials>,
     pub adapted: Adapted,
+    /// Has the dialects.
+    pub scope: Scope,
 }
 
 impl Directory {
@@ -194,6 +199,14 @@ impl Directory {
 
     fn route_at(&self, server: &Server, model: String) -> Route {
         let mut entry = self.entry(server, &model);
+        // A limit that goes out anyway must fit the model, and compaction must know of it.
+        if entry.context_window.or(entry.max_output).is_some()
+            && let Some(dialect) = self.scope.view().named::<dyn Dialect>(server.api())
+            && let Some(limit) = dialect.default_limit()
+        {
+            let limit = limit.min(entry.max_output.unwrap_or(limit));
+            entry.params.entry("max_tokens").or_insert(limit.into());
+        }
         // Some servers count the output limit against the window, of which compaction frees half at most.
         for name in OUTPUT_LIMITS {
             if let (Some(limit), Some(window)) = (entry.params.get_mut(name), entry.context_window)

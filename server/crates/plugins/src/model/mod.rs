@@ -14,13 +14,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use belay_kernel::{Mount, Plugin, Result, seams};
-use belay_protocol::{FailureKind, Feature, Notice, Route, Seq};
+use belay_protocol::{FailureKind, Feature, Route, Seq};
 use belay_seams::*;
 use belay_session::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::events;
 use crate::provider_error::CHECK_KEY;
 pub use command::KEY as MODEL_KEY;
 use directory::Directory;
@@ -94,6 +95,7 @@ impl Plugin for HttpModel {
             config,
             credentials,
             adapted: adapted::Adapted(cx.scope()),
+            scope: cx.scope(),
         });
         let command = command::ModelCommand {
             directory: directory.clone(),
@@ -205,10 +207,9 @@ fn warn_of_trimming(session: &Session, route: &Route, bytes: u64, answer: &Answe
             route.provider,
             bytes / 4
         );
-        let plugin = HttpModel::ID.into();
         session
             .local::<Warned>()
             .0
-            .get_or_init(|| session.stage(Notice { plugin, text }));
+            .get_or_init(|| session.stage(events::notice::<HttpModel>(text)));
     }
 }

@@ -83,7 +83,7 @@ pub fn resolve(
     let known = RefCell::new(BTreeMap::new());
     let real = |path: &Path| {
         let target = host.map_or_else(
-            || real(path, &mut known.borrow_mut()),
+            || crate::disk::path::real(path, &mut known.borrow_mut()),
             |host| host.real(path),
         );
         if target != path {
@@ -174,21 +174,6 @@ fn all_real(real: impl Fn(&Path) -> PathBuf, paths: impl Iterator<Item = PathBuf
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
     paths
-}
-
-/// The path with the links in its existing part followed. Most places do not exist and share their
-/// folders, so `known` keeps those: start-up waits for this when there are instructions to read.
-fn real(path: &Path, known: &mut BTreeMap<PathBuf, PathBuf>) -> PathBuf {
-    if let Some(real) = known.get(path) {
-        return real.clone();
-    }
-    let found = path.exists().then(|| path.canonicalize().ok()).flatten();
-    let found = found.unwrap_or_else(|| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real(parent, known).join(name),
-        _ => path.into(),
-    });
-    known.insert(path.into(), found.clone());
-    found
 }
 
 /// Also true inside the `.git` of a nested repository.

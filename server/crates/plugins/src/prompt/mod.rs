@@ -8,6 +8,8 @@ use belay_protocol::{Body, Event, Route, Seq, UserMessage};
 use belay_seams::*;
 use serde::{Deserialize, Serialize};
 
+use crate::events;
+
 pub struct Prompt;
 
 impl Plugin for Prompt {
@@ -102,12 +104,7 @@ impl OnRequest for Prompt {
         if step.session.fold(|told: &Told| told.forgot)?
             && let Some(text) = news(step)
         {
-            let source = Some(Self::ID.into());
-            step.session.stage(UserMessage {
-                text,
-                source,
-                ..UserMessage::default()
-            });
+            step.session.stage(events::message::<Self>(text));
         }
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! A confinement as it falls on today's disk: links resolved, and nothing that is beside the point.
 
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use belay_seams::{Cell, Confinement, Restriction};
+
+use crate::disk::{path::real, private_folder};
 
 pub struct Layout {
     pub workspace: PathBuf,
@@ -64,9 +65,9 @@ impl Layout {
     /// Makes one of belay's own folders if a command could. Only what exists can be guarded, and a
     /// config file that a command wrote there would apply at the next step.
     pub fn occupy(&self, folder: &Path) -> io::Result<()> {
-        let (folder, mut builder) = (resolve(folder), std::fs::DirBuilder::new());
+        let folder = resolve(folder);
         match is_below(&folder, &self.writable) {
-            true => builder.recursive(true).mode(0o700).create(folder),
+            true => private_folder(&folder),
             false => Ok(()),
         }
     }
@@ -86,13 +87,8 @@ pub fn is_below(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|it| path != it && path.starts_with(it))
 }
 
-/// Follows links as far as the path exists.
 fn resolve(path: &Path) -> PathBuf {
-    path.canonicalize()
-        .unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) => resolve(parent).join(name),
-            _ => path.into(),
-        })
+    real(path, &mut Default::default())
 }
 
 /// The folder that a `.git` file points to, which holds the hooks and the config.

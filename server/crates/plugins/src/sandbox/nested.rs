@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ignore::WalkState;
 use parking_lot::Mutex;
 
-use crate::local_fs::search::walker;
+use crate::disk::walk::walker;
 
 /// Each takes several mounts, whose list must fit in one argument.
 const MAX_REPOSITORIES: usize = 100;

@@ -6,9 +6,11 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use belay_kernel::Plugin;
-use belay_protocol::{Body, Event, Notice, PluginRecord, Seq, UserMessage};
+use belay_protocol::{Body, Event, Seq};
 use belay_seams::*;
 use serde::{Deserialize, Serialize};
+
+use crate::events;
 
 /// The workspace's saved scripts: the one protected place whose files may be read.
 pub const WORKFLOWS: &str = ".belay/workflows";
@@ -181,18 +183,12 @@ impl<P: Plugin + 'static> Told<P> {
 
     /// Says what the plugin's next message is about.
     pub fn announce(session: &Session, topics: &Topics) {
-        let (plugin, value) = (P::ID.into(), serde_json::json!(topics));
-        session.stage(PluginRecord { plugin, value });
+        session.stage(events::record::<P>(topics));
     }
 
     /// Adds that message after the pre-step hooks have run, as is needed after a compaction.
     pub fn append(session: &Session, text: String) {
-        let source = Some(P::ID.into());
-        session.stage(UserMessage {
-            text,
-            source,
-            ..UserMessage::default()
-        });
+        session.stage(events::message::<P>(text));
     }
 
     /// Tells the user, once in a session.
@@ -201,8 +197,7 @@ impl<P: Plugin + 'static> Told<P> {
             .fold(|told: &Self| told.noticed.contains(&text))
             .unwrap_or(true)
         {
-            let plugin = P::ID.into();
-            session.stage(Notice { plugin, text });
+            session.stage(events::notice::<P>(text));
         }
     }
 }

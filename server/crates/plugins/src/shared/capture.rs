@@ -1,9 +1,9 @@
 //! Keeps a command's output within bounds while it is read: a head and a tail in memory, and the
 //! beginning in a spill file. Keys are masked before anything is cut, so no cut can leave half of one.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -146,10 +146,7 @@ pub fn keep_last(text: &mut String, size: usize) -> bool {
 /// Makes a spill file, and room for it by removing the oldest.
 fn create(path: &Path) -> io::Result<File> {
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)?;
+    crate::disk::private_folder(folder)?;
     let dated = |entry: fs::DirEntry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()));
     let mut files: Vec<_> = folder.read_dir()?.flatten().filter_map(dated).collect();
     files.sort();

@@ -3,6 +3,8 @@
 pub mod briefing;
 pub mod capture;
 pub mod check_command;
+pub mod disk;
+pub mod events;
 pub mod http_client;
 pub mod provider_error;
 pub mod shown;

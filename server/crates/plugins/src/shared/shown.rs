@@ -1,8 +1,6 @@
 //! Private files that hold parts of the log, for an editor to open.
 
-use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use belay_seams::{AgentError, AgentResult, Workspace};
@@ -15,10 +13,7 @@ pub fn save(workspace: &Workspace, name: &str, text: &str) -> AgentResult<PathBu
     let folder = workspace.state_dir().join(FOLDER);
     let path = folder.join(name);
     let write = || {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder)?;
+        crate::disk::private_folder(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(text.as_bytes())?;
         io::Result::Ok(file.persist(&path)?)

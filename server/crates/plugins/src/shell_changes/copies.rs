@@ -3,9 +3,9 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{DirBuilder, File, Metadata};
+use std::fs::{File, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +15,8 @@ use rusqlite::{Connection, TransactionBehavior, params};
 use super::git::Git;
 use super::pack::{self, Packer};
 use super::{Config, Fallible};
-pub use crate::watch::{changed_at, stamp};
+use crate::disk::{private_file, private_folder};
+use crate::watch::{changed_at, stamp};
 
 const SCHEMA: &str = "
     PRAGMA synchronous = OFF;
@@ -62,9 +63,13 @@ pub struct Copies {
     last: File,
 }
 
+fn folder(workspace: &Workspace) -> PathBuf {
+    workspace.state_dir().join("baseline")
+}
+
 /// Whether no other call has used the baseline since `call` did.
 pub fn was_last(workspace: &Workspace, call: &str) -> bool {
-    let last = std::fs::read_to_string(workspace.state_dir().join("baseline").join(LAST));
+    let last = std::fs::read_to_string(folder(workspace).join(LAST));
     last.is_ok_and(|it| it.lines().next() == Some(call))
 }
 
@@ -74,11 +79,8 @@ impl Copies {
         workspace: &Workspace,
         config: Config,
     ) -> Fallible<(Self, HashMap<OsString, Version>)> {
-        let folder = workspace.state_dir().join("baseline");
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder)?;
+        let folder = folder(workspace);
+        private_folder(&folder)?;
         let (lock, file) = (File::open(&folder)?, folder.join("files.db"));
         let alone = lock.try_lock().is_ok();
         if !alone {
@@ -93,12 +95,7 @@ impl Copies {
             loaded => loaded?,
         };
         lock.lock_shared()?;
-        let last = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o600)
-            .open(folder.join(LAST))?;
+        let last = private_file(&folder.join(LAST))?;
         let git = Git::new(root.clone(), folder);
         Ok((
             Self {
@@ -227,7 +224,8 @@ fn load(
     root: &Path,
     alone: bool,
 ) -> Fallible<(Connection, HashMap<OsString, Version>)> {
-    // If this fails, the file is there already or SQLite names the cause.
+    // If this fails, the file is there already or SQLite names the cause. One that is there must
+    // not be opened, as closing it would drop the locks that SQLite holds on it in this process.
     _ = File::options()
         .write(true)
         .create_new(true)

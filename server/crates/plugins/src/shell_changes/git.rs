@@ -5,17 +5,18 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{DirBuilder, Metadata};
+use std::fs::Metadata;
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use belay_seams::MAX_FILE;
 
 use super::Fallible;
-use super::copies::changed_at;
+use crate::disk::private_folder;
+use crate::watch::changed_at;
 
 /// `PATH` may name a folder that commands can write to.
 const PROGRAM: &str = "/usr/bin/git";
@@ -51,10 +52,7 @@ impl Git {
     /// The objects of those `files` that are exactly as the index has them.
     pub fn clean(&self, files: &HashMap<PathBuf, Metadata>) -> Fallible<HashMap<PathBuf, String>> {
         let indexed = self.root.join(".git/index").metadata()?.modified()?;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(self.own.join("refs"))?;
+        private_folder(&self.own.join("refs"))?;
         let mut head = tempfile::NamedTempFile::new_in(&self.own)?;
         head.write_all(b"ref: refs/heads/none\n")?;
         head.persist(self.own.join("HEAD"))?;

@@ -20,7 +20,6 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use belay_kernel::{Mount, Order, Plugin, Result, seams};
-use belay_protocol::Notice;
 use belay_seams::*;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -189,9 +188,8 @@ fn name(cx: &CallContext) -> String {
 }
 
 fn notice(cx: &CallContext, text: String) {
-    let plugin = ShellChanges::ID.into();
-    cx.session
-        .stage(Draft::under(cx.seq, Notice { plugin, text }));
+    let notice = crate::events::notice::<ShellChanges>(text);
+    cx.session.stage(Draft::under(cx.seq, notice));
 }
 
 impl Tracker {

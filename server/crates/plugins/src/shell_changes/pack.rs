@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 
 use super::Fallible;
-use crate::local_fs::read_now;
+use crate::disk::read_now;
 
 /// Files that a thread takes at a time.
 const BATCH: usize = 16;

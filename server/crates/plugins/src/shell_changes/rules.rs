@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::local_fs::read_now;
+use crate::disk::read_now;
 
 pub const FILE: &str = ".gitignore";
 

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use belay_seams::{Workspace, forbids, is_protected_name};
 
-use super::copies::{Copies, Version, stamp};
+use super::copies::{Copies, Version};
 use super::rules::{self, Rules};
 use super::{Config, Fallible};
-use crate::watch::Watcher;
+use crate::watch::{Watcher, stamp};
 
 /// Up to this many entries, looking at all of them costs less than closing a watcher does.
 const FEW: usize = 64;

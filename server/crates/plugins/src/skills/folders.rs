@@ -45,6 +45,14 @@ impl Plugin for SkillFolders {
         roots.push((workspace.config_dir.join("skills"), Owner::User));
         if let Some(home) = std::env::home_dir().filter(|_| config.home) {
             roots.extend(FOLDERS.map(|it| (home.join(it), Owner::User)));
+            // They hold in every workspace, also when this one has the home folder in it.
+            if home
+                .canonicalize()
+                .is_ok_and(|it| it.starts_with(&workspace.root))
+            {
+                let folders = FOLDERS.map(|it| home.join(it));
+                cx.add(Self::ID, Arc::new(UserScripts(folders.into())));
+            }
         }
         cx.add::<dyn SkillSource>(Self::ID, Arc::new(Scanner { workspace, roots }));
         Ok(())

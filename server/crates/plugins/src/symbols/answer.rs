@@ -11,7 +11,7 @@ use super::source::{self, Flaw, Source};
 use super::store::UNREAD;
 use super::tree::Tree;
 use super::words::{self, Mention, Role};
-use crate::local_fs::search::around;
+use crate::text::around;
 
 const MAX_DEFINITIONS: usize = 25;
 const MAX_CALLS: usize = 50;

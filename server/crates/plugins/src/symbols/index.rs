@@ -55,7 +55,7 @@ impl Index {
             .extend(self.workspace.state_dir().canonicalize());
         query.exclude.retain(|it| !root.starts_with(it));
         let (top, exclude) = (&query.root, &query.exclude);
-        let comes_to = crate::local_fs::search::comes_to;
+        let comes_to = crate::disk::walk::comes_to;
         (query.overlays).retain(|path, _| path.starts_with(top) && comes_to(root, exclude, path));
         let deadline = Instant::now() + self.wait;
         let over = || stop.is_cancelled() || Instant::now() >= deadline;
@@ -184,7 +184,7 @@ fn entry((path, _): &Job) -> Entry {
 /// Of the lines that have the word. Definitions mostly stand near the margin, so such files come
 /// first if time runs out.
 fn least_indent(path: &Path, word: &RegexMatcher, name: &str) -> Fallible<Option<usize>> {
-    let (file, size) = crate::local_fs::open(path)?;
+    let (file, size) = crate::disk::open(path)?;
     if size > source::MAX_READ {
         return Err("it is too large".into());
     }

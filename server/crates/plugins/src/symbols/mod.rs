@@ -22,7 +22,7 @@ use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::local_fs::until_dropped;
+use crate::disk::until_dropped;
 use index::Index;
 
 type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

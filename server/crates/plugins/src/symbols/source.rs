@@ -72,7 +72,7 @@ pub struct Source {
 
 /// A file's text. One that is binary or gone has none. The error names the file.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let (file, size) = match crate::local_fs::open(path) {
+    let (file, size) = match crate::disk::open(path) {
         Err(FsError::NotFound(_)) => return Ok(Vec::new()),
         opened => opened.map_err(|error| error.to_string())?,
     };

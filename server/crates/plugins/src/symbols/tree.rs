@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 use super::Fallible;
 use super::grammar::Grammar;
 use super::store::{Entry, Store};
-use crate::local_fs::search::walker;
+use crate::disk::walk::walker;
 use crate::watch::{Watcher, changed_at, stamp};
 
 static TICKETS: AtomicU64 = AtomicU64::new(0);

@@ -64,7 +64,7 @@ impl Resolved {
             .as_ref()
             .map(|(tool, arguments)| or_default(|| tool.title(arguments)))
             .unwrap_or_default();
-        let title = one_line(&title);
+        let title = first_line(&title);
         let logged = ToolCall {
             call_id: call.id.clone(),
             name: call.name.clone(),
@@ -244,7 +244,7 @@ fn crashed(panic: Reason) -> ToolError {
     ))
 }
 
-fn one_line(title: &str) -> String {
+fn first_line(title: &str) -> String {
     let title = title.trim();
     let line: String = title
         .chars()

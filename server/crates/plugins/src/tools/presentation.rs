@@ -71,7 +71,12 @@ impl Presentation {
             .filter(|_| name == RUN_CODE)
             .ok_or_else(|| {
                 let known = Vec::from_iter(shown.into_keys()).join(", ");
-                let message = format!("There is no tool `{name}`. Use one of: {known}.");
+                let message = match known.is_empty() {
+                    true => {
+                        format!("There is no tool `{name}`, nor any other. Answer without tools.")
+                    }
+                    false => format!("There is no tool `{name}`. Use one of: {known}."),
+                };
                 ToolError::new(codes::NOT_FOUND, message)
             })
     }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::dialects::encoding::{Content, List, Piece, Target, arguments, call_id};
 
 /// The dialect demands a limit. This one is for a model of which nothing is known.
-const MAX_TOKENS: u64 = 8192;
+pub const MAX_TOKENS: u64 = 8192;
 
 pub struct MessagesEncoder {
     target: Target,

@@ -19,14 +19,19 @@ pub struct Diff {
 }
 
 /// The start of a diff, as much as a card holds. The store has both whole versions.
-pub fn for_card(mut unified: String) -> String {
-    const MAX: usize = 64 << 10;
-    if unified.len() > MAX {
-        let end = unified[..unified.floor_char_boundary(MAX)].rfind('\n');
-        unified.truncate(end.unwrap_or(0));
-        unified.push_str("\n[the rest of the diff is left out]\n");
+pub fn for_card(unified: String) -> String {
+    first_lines(unified, 64 << 10, "the rest of the diff is left out")
+}
+
+/// At most `limit` bytes, and then `note` if there was more. It keeps whole lines, as a key that is
+/// cut in two might not be masked.
+pub fn first_lines(mut text: String, limit: usize, note: &str) -> String {
+    if text.len() > limit {
+        let end = text[..text.floor_char_boundary(limit)].rfind('\n');
+        text.truncate(end.unwrap_or(0));
+        text.extend(["\n[", note, "]\n"]);
     }
-    unified
+    text
 }
 
 /// Compares two versions of the file `name`. An absent one means no file.

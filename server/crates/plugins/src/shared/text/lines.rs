@@ -1,4 +1,4 @@
-//! A range of a file's lines as the model reads them, in bounded memory.
+//! A file's lines as the model reads them, in bounded memory.
 
 use std::io::{self, BufRead, Read};
 
@@ -7,6 +7,8 @@ use belay_seams::{LineRange, Lines};
 use super::{Encoding, is_binary};
 
 const CUT: &str = " [line cut]\n";
+/// The most bytes of a line that a match shows.
+const SHOWN: usize = 300;
 
 /// Lines of a file that is in memory.
 pub fn lines_of(file: &[u8], range: LineRange) -> io::Result<Lines> {
@@ -56,4 +58,18 @@ pub fn stream_lines(mut reader: impl BufRead, range: LineRange) -> io::Result<Li
         lines.count += 1;
     }
     Ok(lines)
+}
+
+/// A line, or of a long one the part around the byte that `place` finds.
+pub fn around(line: &[u8], place: impl FnOnce() -> usize) -> String {
+    let line = line.trim_ascii_end();
+    if line.len() <= SHOWN {
+        return String::from_utf8_lossy(line).into_owned();
+    }
+    let start = place().min(line.len()).saturating_sub(SHOWN / 3);
+    let end = line.len().min(start + SHOWN);
+    let text = String::from_utf8_lossy(&line[start..end]);
+    let dots = |cut| if cut { "…" } else { "" };
+    let whole_characters = text.trim_matches(char::REPLACEMENT_CHARACTER);
+    [dots(start > 0), whole_characters, dots(end < line.len())].concat()
 }

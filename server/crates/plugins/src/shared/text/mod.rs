@@ -4,9 +4,9 @@ mod diff;
 mod encoding;
 mod lines;
 
-pub use diff::{Diff, PATIENCE, diff, for_card, merge};
+pub use diff::{Diff, PATIENCE, diff, first_lines, for_card, merge};
 pub use encoding::{Encoding, is_binary};
-pub use lines::{lines_of, stream_lines};
+pub use lines::{around, lines_of, stream_lines};
 
 /// A number with its noun, such as `1 match` or `2 matches`.
 pub fn counted(count: usize, one: &str, many: &str) -> String {

@@ -1,5 +1,6 @@
 //! Resolving a path, and opening a resolved one without passing through a link.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -42,6 +43,21 @@ pub fn resolve(root: &Path, path: &Path) -> io::Result<PathBuf> {
         }
     }
     Ok(resolved)
+}
+
+/// The path with the links in its existing part followed. Paths that do not exist tend to share
+/// their folders, so `known` keeps the answers for those.
+pub fn real(path: &Path, known: &mut BTreeMap<PathBuf, PathBuf>) -> PathBuf {
+    if let Some(real) = known.get(path) {
+        return real.clone();
+    }
+    let found = path.exists().then(|| path.canonicalize().ok()).flatten();
+    let found = found.unwrap_or_else(|| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => real(parent, known).join(name),
+        _ => path.into(),
+    });
+    known.insert(path.into(), found.clone());
+    found
 }
 
 fn follow(resolved: &mut PathBuf, path: &Path, links: &mut u32) -> io::Result<()> {
