@@ -1,10 +1,8 @@
 //! The built-in plugins, one folder or file each. They meet through `belay_seams`, and may use
 //! what is in `shared`. A test lists the few that are built on another.
 
-pub mod changes;
 pub mod documents;
 pub mod export;
-pub mod file_tools;
 pub mod goals;
 pub mod installed;
 pub mod local_fs;
@@ -13,7 +11,6 @@ pub mod permissions;
 pub mod remote;
 pub mod replay;
 pub mod scripted;
-pub mod search_tools;
 pub mod subprocess;
 pub mod web;
 pub mod workflows;
@@ -26,6 +23,7 @@ mod archiver;
 mod ask_user;
 mod bash;
 mod budget;
+mod changes;
 mod checks;
 mod code_mode;
 mod command_hooks;
@@ -38,6 +36,7 @@ mod diagnostics;
 mod dialects;
 mod fallback;
 mod file_finder;
+mod file_tools;
 mod forks;
 mod history;
 mod instructions;
@@ -55,6 +54,7 @@ mod request_cap;
 mod retry;
 mod review;
 mod sandbox;
+mod search_tools;
 mod shared;
 mod shell_changes;
 mod skills;

@@ -116,7 +116,7 @@ pub type Topics = BTreeMap<String, Option<String>>;
 #[serde(bound = "")]
 pub struct Told<P> {
     /// Where each topic was last told, and its hash while no summary has replaced that message.
-    pub topics: BTreeMap<String, (Seq, Option<String>)>,
+    topics: BTreeMap<String, (Seq, Option<String>)>,
     /// Those of a message that a later hook may yet keep from the log.
     announced: Topics,
     noticed: BTreeSet<String>,
