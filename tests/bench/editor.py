@@ -19,7 +19,7 @@ from statistics import median, quantiles
 
 from agents import Belay
 from model import HEAD, Call, Json, Text, chat_events, read_body
-from processes import isolate
+from processes import cpu_s, isolate
 from trial import DONE, SCRATCH, TIMEOUT_S, Failed, Trial
 
 CHUNKS = 2500
@@ -109,8 +109,7 @@ class Client:
         return time.monotonic() - start
 
     def cpu_ms(self) -> float:
-        # What clock_getcpuclockid gives on Linux. Unlike /proc, it counts threads that have ended.
-        return time.clock_gettime(~self.server.pid << 3 | 2) * 1e3
+        return cpu_s(self.server.pid) * 1e3
 
     def close(self) -> None:
         self.server.stdin.close()

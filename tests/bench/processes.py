@@ -51,6 +51,11 @@ def reap() -> None:
             time.sleep(0.01)
 
 
+def cpu_s(pid: int) -> float:
+    # What clock_getcpuclockid gives on Linux. Unlike /proc, it counts threads that have ended.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def children_cpu_s() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime

@@ -14,7 +14,7 @@ from pathlib import Path
 from agents import Belay
 from editor import Client, events
 from model import Call, Json, Reply
-from processes import children_cpu_s
+from processes import children_cpu_s, cpu_s
 from trial import DONE, TIMEOUT_S, Failed, Trial
 
 
@@ -48,7 +48,8 @@ class Editor(Client):
                 seen.append(event)
                 if event["type"] == "approval/asked":
                     params = {"sessionId": message["params"]["sessionId"], "id": event["seq"]}
-                    self.send(method="agent/decide", params={**params, "decision": "once"})
+                    decision = {**params, "decision": "once", "message": "This"}
+                    self.send(method="agent/decide", params=decision)
                 elif event["type"] == "turn/end":
                     turns -= 1
                     if event["data"]["reason"] != "completed":
@@ -59,6 +60,7 @@ class Editor(Client):
 
 class Stopwatch(Trial):
     editor: Editor | None = None
+    server: int | None = None  # the process that is being timed, unless each command has its own
 
     def __init__(self, root: Path) -> None:
         super().__init__(Belay, root)
@@ -74,7 +76,7 @@ class Stopwatch(Trial):
         self.agent.program = str(wrapper)
 
     def cpu_ms(self) -> float:
-        return self.editor.cpu_ms() if self.editor else children_cpu_s() * 1e3
+        return (cpu_s(self.server) if self.server else children_cpu_s()) * 1e3
 
     @contextmanager
     def timing(self, name: str) -> Iterator[Cost]:
@@ -101,11 +103,12 @@ class Stopwatch(Trial):
     @contextmanager
     def serving(self, url: str | None = None) -> Iterator[Editor]:
         self.editor = Editor(self, url or self.model.url)
+        self.server = self.editor.server.pid
         try:
             yield self.editor
         finally:
             self.editor.close()
-            self.editor = None
+            self.editor = self.server = None
 
     def method(self, name: str, note: str = "", **params: object) -> Json:
         with self.timing(f"`agent/{name}`{note}"):

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import fixtures
+import wide_extras as extras
 from fixtures import Maker
 from model import Call, Json, Model, Reply, Text, encode
 from stopwatch import Cost, Stopwatch
@@ -194,6 +195,10 @@ GROUPS = [
     Group("steps-cli", fixtures.long_session, on_the_command_line, 2_000, 20_000, "steps"),
     Group("sessions-lsp", fixtures.many_sessions, in_an_editor, 500, 5_000, "sessions"),
     Group("sessions-cli", fixtures.many_sessions, on_the_command_line, 500, 5_000, "sessions"),
+    Group("steps-acp", fixtures.long_session, extras.over_acp, 2_000, 20_000, "steps, over ACP"),
+    Group("tools", extras.items, extras.with_tools, 100, 1_000, "skills, MCP tools and files"),
+    Group("inbox", extras.items, extras.with_an_inbox, 100, 1_000, "messages and files"),
+    Group("setup", extras.items, extras.setting_up, 100, 1_000, "files in a plugin"),
     Group("crowd", crowd_files, at_once, 5, 50, "sessions at once"),
     Group("syncs-lsp", fixtures.long_session, in_an_editor, 2_000, 2_000, "steps"),
     Group("syncs-cli", fixtures.long_session, on_the_command_line, 2_000, 2_000, "steps"),
