@@ -1,8 +1,11 @@
-//! Has the linker put the functions that every run needs side by side. The kernel maps a program
-//! in large pieces, so scattered ones bring most of the binary into memory, and slow its start.
+//! Has the linker lay a release out so that a run touches little of it.
+//!
+//! The functions that every run needs go side by side. The kernel maps a program in large pieces,
+//! so scattered ones bring most of the binary into memory, and slow its start.
 //! `tests/bench/hot_code.py` writes the list, and a stale one costs nothing but that gain.
 
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 fn main() -> std::io::Result<()> {
@@ -15,6 +18,10 @@ fn main() -> std::io::Result<()> {
     {
         return Ok(());
     }
+    // Unpacked, they are 2 MB that belay and each of its workers read as they start.
+    if variable("HOST") == variable("TARGET") && glibc().is_some_and(|it| it >= (2, 36)) {
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
     // A blank line ends a group. Groups keep their order, so a short run needs only the first.
     let pattern = |name: &str| format!("\".text.{name}*\" \".text.unlikely.{name}*\"\n");
     let group = |names: &str| format!("*({})\n", String::from_iter(names.lines().map(pattern)));
@@ -25,4 +32,11 @@ fn main() -> std::io::Result<()> {
     fs::write(&script, text)?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
+}
+
+fn glibc() -> Option<(u32, u32)> {
+    let said = Command::new("getconf").arg("GNU_LIBC_VERSION").output();
+    let said = String::from_utf8(said.ok()?.stdout).ok()?;
+    let mut numbers = said.trim().strip_prefix("glibc ")?.split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }

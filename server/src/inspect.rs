@@ -121,10 +121,11 @@ fn minute(time: u64) -> Result<String> {
 }
 
 fn print_request(body: &RequestBody) -> Result<ExitCode> {
-    let (mut stdout, bytes) = (io::stdout().lock(), body.to_vec());
-    match stdout.is_terminal() {
-        true => stdout.write_all(text::json(&String::from_utf8_lossy(&bytes)).as_bytes())?,
-        false => stdout.write_all(&bytes)?,
+    let mut stdout = io::stdout().lock();
+    if stdout.is_terminal() {
+        stdout.write_all(text::json(&String::from_utf8_lossy(&body.to_vec())).as_bytes())?;
+    } else {
+        body.pieces.iter().try_for_each(|it| stdout.write_all(it))?;
     }
     stdout.flush()?;
     Ok(ExitCode::SUCCESS)

@@ -179,3 +179,4 @@ def over_acp(watch: Stopwatch, _: int) -> None:
         watch.model.load([Call("read", {"path": "1.c"}), DONE])
         ask("session/prompt", sessionId=session, prompt=[{"type": "text", "text": "Go on."}])
         ask("session/new", cwd=str(watch.work), mcpServers=[])
+        agent.communicate()

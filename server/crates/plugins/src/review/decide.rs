@@ -182,10 +182,12 @@ impl Reviewer {
             .iter()
             .filter(|hunk| !hunk.parts.iter().any(|part| going.contains(&part.id)))
         {
+            let line = hunk.lines.start + 1;
+            let doubt = "may not be the agent's change, so it was left. Revert that hunk by itself";
             left.push(match unconfirmed(hunk) {
-true => format!("{name}:{} may not be the agent's change, so it was left. Revert that hunk by itself.", hunk.lines.start + 1),
-false => overlap(&name, hunk),
-});
+                true => format!("{name}:{line} {doubt}."),
+                false => overlap(&name, hunk),
+            });
         }
 
         let makers = self.makers(&ledger.hunks).await?;

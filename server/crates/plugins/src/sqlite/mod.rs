@@ -1,4 +1,4 @@
-//! The log store: one SQLite database for each workspace, opened on first use.
+//! The log store: one SQLite database for each workspace.
 
 mod archive;
 mod chunks;
@@ -6,22 +6,21 @@ mod db;
 mod lineage;
 mod listing;
 mod rows;
+mod shared;
 mod snapshots;
 mod space;
 mod unreviewed;
 mod writer;
 
 use std::fs::{self, TryLockError};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, View, seams};
 use belay_protocol::{Body, Event, Seq, SessionId, SessionInfo};
 use belay_seams::*;
-use parking_lot::Mutex;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::params;
 
-use db::{Db, Failure};
+use shared::{PAGE, Shared};
 use writer::SessionWriter;
 
 pub struct SqliteStore;
@@ -34,13 +33,7 @@ impl Plugin for SqliteStore {
     type Config = NoConfig;
 
     fn mount(&self, cx: &mut Mount, _: NoConfig) -> Result<()> {
-        let workspace = cx.need::<Workspace>()?;
-        let shared = Shared {
-            dir: workspace.state_dir(),
-            spill_dir: workspace.spill_dir(),
-            clock: cx.need()?,
-            db: Mutex::default(),
-        };
+        let shared = Shared::new(&*cx.need()?, cx.need()?);
         let log = Arc::new(Log(Arc::new(shared)));
         cx.provide::<dyn Store>(log.clone());
         cx.add::<dyn Checkup>(Self::ID, log);
@@ -48,77 +41,10 @@ impl Plugin for SqliteStore {
     }
 }
 
-/// Rows that one query reads. The connection is free for writers between two queries.
-const PAGE: usize = 256;
 /// A session is archived after this many milliseconds without use.
 const IDLE: u64 = 7 * 24 * 3600 * 1000;
 
 struct Log(Arc<Shared>);
-
-struct Shared {
-    dir: PathBuf,
-    spill_dir: PathBuf,
-    clock: Arc<dyn Clock>,
-    db: Mutex<Option<Db>>,
-}
-
-impl Shared {
-    fn with<T>(&self, work: impl FnOnce(&mut Db) -> Result<T, Failure>) -> StoreResult<T> {
-        let mut slot = self.db.lock();
-        let result = match &mut *slot {
-            Some(db) => work(db),
-            None => Db::open(&self.dir).and_then(|db| work(slot.insert(db))),
-        };
-        if let (Err(_), Some(db)) = (&result, &*slot) {
-            _ = db::checkpoint_on_close(&db.sql, false);
-        }
-        result.map_err(|failure| self.explain(failure))
-    }
-
-    /// Like `with`, but a workspace that has no log does not get one.
-    fn query<T: Default>(
-        &self,
-        work: impl FnOnce(&mut Db) -> Result<T, Failure>,
-    ) -> StoreResult<T> {
-        match self.db.lock().is_some() || self.dir.join(db::FILE).exists() {
-            true => self.with(work),
-            false => Ok(T::default()),
-        }
-    }
-
-    fn explain(&self, failure: impl Into<Failure>) -> StoreError {
-        StoreError::Failed(failure.into().explain(&self.dir.join(db::FILE)))
-    }
-
-    fn key(&self, id: &SessionId) -> StoreResult<i64> {
-        let key = self.query(|db| {
-            let mut select = db
-                .sql
-                .prepare_cached("SELECT key FROM sessions WHERE id = ?")?;
-            Ok(select.query_row([&id.0], |row| row.get(0)).optional()?)
-        })?;
-        key.ok_or_else(|| StoreError::UnknownSession(id.0.clone()))
-    }
-
-    /// Removes the documents of the sessions `ids`, and their long outputs but for those through
-    /// event `kept`. A file's name is an id, a dash, and for an output the `seq` of its call.
-    fn remove_files(&self, ids: &str, kept: Seq) {
-        for (folder, kept) in [
-            (&self.spill_dir, kept),
-            (&self.dir.join(crate::shown::FOLDER), 0),
-        ] {
-            for file in fs::read_dir(folder).into_iter().flatten().flatten() {
-                let name = file.file_name().to_string_lossy().into_owned();
-                let mut parts = name.split(['-', '.']);
-                let (id, seq) = (parts.next(), parts.next().and_then(|seq| seq.parse().ok()));
-                if ids.split(' ').any(|it| Some(it) == id) && seq.is_none_or(|seq: Seq| seq > kept)
-                {
-                    _ = fs::remove_file(file.path()).or_else(|_| fs::remove_dir_all(file.path()));
-                }
-            }
-        }
-    }
-}
 
 fn new_id() -> SessionId {
     SessionId((0..12).map(|_| fastrand::digit(32)).collect())
@@ -264,14 +190,18 @@ impl Store for Log {
 
     fn events(&self, id: &SessionId, seqs: &[Seq]) -> StoreResult<Vec<Event>> {
         let key = self.0.key(id)?;
-        let (mut events, mut unpacker) = (Vec::new(), rows::Unpacker::default());
-        for seqs in seqs.chunks(PAGE) {
-            let rows = self.0.with(|db| lineage::pick(db, key, seqs))?;
-            for (row, seq) in rows.into_iter().zip(seqs) {
-                events.push(unpacker.event(row, *seq).map_err(|e| self.0.explain(e))?);
-            }
+        if seqs.len() <= PAGE {
+            return self.0.pick(key, seqs);
         }
-        Ok(events)
+        // Unpacking takes longer than the queries, and needs no lock.
+        let (early, late) = seqs.split_at(seqs.len() / 2);
+        std::thread::scope(|scope| {
+            let late = scope.spawn(|| self.0.pick(key, late));
+            let mut events = self.0.pick(key, early)?;
+            let late = late.join();
+            events.extend(late.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            Ok(events)
+        })
     }
 
     fn snapshot(&self, id: &SessionId, version: &str, step: u64) -> StoreResult<Option<Vec<u8>>> {
