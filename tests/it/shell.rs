@@ -241,16 +241,7 @@ fn a_flood_is_capped_in_the_result_the_log_and_memory() {
     let model = Model::script([bash(flood), Reply::text("Done.").held(&gate)]);
     let running = world.spawn_with(&model, &["run", "Go."]);
     let request = model.request(2);
-    if let Ok(status) = std::fs::read_to_string(format!("/proc/{}/status", running.child.id())) {
-        let peak = status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap();
-        assert!(peak.parse::<u32>().unwrap() < 100_000, "{peak} kB");
-    }
+    running.assert_peak_below(100_000);
     gate.open();
     running.wait().ok();
 

@@ -319,21 +319,37 @@ fn files_of_any_form_work_or_are_named() {
 }
 
 #[test]
-fn a_file_on_which_the_parser_would_be_stuck_is_given_up() {
+fn a_file_that_costs_the_parser_too_much_is_given_up() {
     let world = World::new();
-    world.write("comments.c", "/*\n".repeat(200_000));
-    world.write("Angles.java", "a<\n".repeat(4000));
+    world.config("symbol-index.wait_ms = 80000");
+    // The parser keeps two readings of each `<` or cast. Unbounded, the first file takes gigabytes.
+    let costly = [
+        ("Angles.java", "a<\n".repeat(4000)),
+        ("casts.c", "(a)*(\n".repeat(20_000)),
+        ("comments.c", "/*\n".repeat(200_000)),
+    ];
+    for (path, text) in &costly {
+        world.write(path, format!("tie();\n{text}"));
+    }
     let flags = "X = 1 << 2,\n".repeat(1000);
-    world.write("flags.cpp", format!("enum Flags {{\n{flags}}};"));
-    let outline = |path| ("symbols", json!({"path": path}));
-    let found = texts(
-        &world,
-        ["comments.c", "Angles.java", "flags.cpp"].map(outline),
+    world.write(
+        "flags.cpp",
+        format!("enum Flags {{\n{flags}}};\nint tie() {{}}"),
     );
-    has(
-        &found[0],
-        &["comments.c was not parsed, as that took too long"],
-    );
-    has(&found[1], &["Angles.java has syntax that did not parse"]);
-    has(&found[2], &["1-1002: enum Flags"]);
+    let gate = Gate::default();
+    let ask = Reply::call("symbols", json!({"name": "tie"}));
+    let model = Model::script([ask, Reply::text("Done.").held(&gate)]);
+    let running = world.spawn_with(&model, &["run", "Go."]);
+    let request = model.request(2);
+    running.assert_peak_below(300_000);
+    gate.open();
+    running.wait().ok();
+    let found = request.texts("tool")[0];
+    has(found, &["flags.cpp:1003: [function tie]"]);
+    for (path, _) in costly {
+        has(
+            found,
+            &[&format!("{path} was not parsed, as that took too")],
+        );
+    }
 }

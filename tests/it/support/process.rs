@@ -66,6 +66,21 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Of its resident memory so far, where the system tells.
+    #[track_caller]
+    pub fn assert_peak_below(&self, kb: u32) {
+        if let Ok(status) = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())) {
+            let peak = status
+                .split_once("VmHWM:")
+                .unwrap()
+                .1
+                .split_whitespace()
+                .next();
+            let peak: u32 = peak.unwrap().parse().unwrap();
+            assert!(peak < kb, "{peak} kB");
+        }
+    }
+
     /// Ctrl-C.
     pub fn interrupt(self) -> Output {
         self.signal(Signal::INT);

@@ -8,6 +8,7 @@ pub mod events;
 pub mod http_client;
 pub mod provider_error;
 pub mod shown;
+pub mod syntax;
 pub mod text;
 pub mod thread_time;
 pub mod watch;

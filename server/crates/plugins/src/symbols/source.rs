@@ -2,16 +2,15 @@
 
 use std::borrow::Cow;
 use std::io::Read;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::path::Path;
-use std::time::Duration;
 
 use belay_seams::FsError;
-use tree_sitter::{Node, ParseOptions, Parser, Tree};
+use tree_sitter::{Node, Tree};
 
 use super::grammar::{self, Grammar, Kind};
+use crate::syntax::{self, Overrun};
 use crate::text::{Encoding, is_binary};
-use crate::thread_time::thread_time;
 
 /// A larger file is not looked into.
 pub const MAX_READ: u64 = 32 << 20;
@@ -19,9 +18,6 @@ pub const MAX_READ: u64 = 32 << 20;
 const MAX_PARSE: usize = 1 << 20;
 /// The mean length of a line from which a file counts as minified.
 const MINIFIED: usize = 2000;
-/// Each `<` may compare or open a type's arguments. The parser keeps both readings, and at the end
-/// of the file spends the square of their number in one step, which no deadline can interrupt.
-const MAX_OPEN_ANGLES: usize = 500;
 
 /// Why a file's definitions may be missing.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -32,16 +28,18 @@ pub enum Flaw {
     Large,
     Minified,
     Slow,
+    Heavy,
 }
 
 impl Flaw {
     /// In the order of the variants.
-    pub const ALL: [(Self, &str); 5] = [
+    pub const ALL: [(Self, &str); 6] = [
         (Self::None, ""),
         (Self::Syntax, "has syntax that did not parse"),
         (Self::Large, "was not parsed, as it is over 1 MiB"),
         (Self::Minified, "was not parsed, as it is minified"),
         (Self::Slow, "was not parsed, as that took too long"),
+        (Self::Heavy, "was not parsed, as that took too much memory"),
     ];
 }
 
@@ -100,7 +98,7 @@ pub fn decode(file: Vec<u8>) -> Vec<u8> {
 
 impl Source {
     pub fn parse(path: &Path, text: Vec<u8>) -> Self {
-        let parsed = Grammar::of(path).map(|grammar| match syntax(grammar, &text) {
+        let parsed = Grammar::of(path).map(|grammar| match tree(grammar, &text) {
             Ok(tree) => gather(&tree, grammar.is_c()),
             Err(flaw) => Parsed {
                 flaw,
@@ -137,44 +135,20 @@ impl Source {
     }
 }
 
-fn syntax(grammar: Grammar, text: &[u8]) -> Result<Tree, Flaw> {
+fn tree(grammar: Grammar, text: &[u8]) -> Result<Tree, Flaw> {
     if text.len() > MAX_PARSE {
         return Err(Flaw::Large);
     }
     if text.len() / (memchr::memchr_iter(b'\n', text).count() + 1) > MINIFIED {
         return Err(Flaw::Minified);
     }
-    if open_angles(text) > MAX_OPEN_ANGLES {
-        return Err(Flaw::Syntax);
-    }
     let grammar = grammar.for_text(text);
     let simplified = (grammar == Grammar::C).then(|| super::c_heads::simplify(text));
     let text = simplified.as_deref().unwrap_or(text);
-    let mut parser = Parser::new();
-    parser
-        .set_language(&grammar.language())
-        .expect("the grammars suit the library");
-    // The allowance grows as the parser advances, so one that is stuck stops before it has taken
-    // much memory.
-    let start = thread_time();
-    let mut progress = |state: &tree_sitter::ParseState| {
-        let allowed = 200_000 + 10 * state.current_byte_offset() as u64;
-        match thread_time() - start > Duration::from_micros(allowed) {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        }
-    };
-    let options = ParseOptions::new().progress_callback(&mut progress);
-    let mut input = |at: usize, _| text.get(at..).unwrap_or_default();
-    (parser.parse_with_options(&mut input, None, Some(options))).ok_or(Flaw::Slow)
-}
-
-/// The most `<` in a row with nothing between them that could close one.
-fn open_angles(text: &[u8]) -> usize {
-    let lone = |it: &&[u8]| it[1] == b'<' && it[0] != b'<' && !b"<=".contains(&it[2]);
-    let runs = text.split(|it| b">;{}".contains(it));
-    let counts = runs.map(|run| run.windows(3).filter(lone).count());
-    counts.max().unwrap_or(0)
+    syntax::parse(&grammar.language(), text).map_err(|overrun| match overrun {
+        Overrun::Time => Flaw::Slow,
+        Overrun::Memory => Flaw::Heavy,
+    })
 }
 
 /// Walks without recursion, since code can nest deeper than a stack.

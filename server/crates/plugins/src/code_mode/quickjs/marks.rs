@@ -2,7 +2,9 @@
 //! is interrupted there would be blamed on some earlier line. A thrown value that is no `Error` has no
 //! trace at all, so each `throw` tells `prelude.js` its line.
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
+
+use crate::syntax;
 
 /// A statement that does nothing, and whose place is recorded.
 const MARK: &str = ";NaN;";
@@ -22,13 +24,8 @@ fn marks(program: &str) -> Option<Vec<(usize, String)>> {
     if program.len() > MAX_BYTES || !words.iter().any(|it| program.contains(it)) {
         return None;
     }
-    let mut parser = Parser::new();
-    parser
-        .set_language(&tree_sitter_javascript::LANGUAGE.into())
-        .ok()?;
-    let tree = parser
-        .parse(program, None)
-        .filter(|it| !it.root_node().has_error())?;
+    let tree = syntax::parse(&tree_sitter_javascript::LANGUAGE.into(), program.as_bytes());
+    let tree = tree.ok().filter(|it| !it.root_node().has_error())?;
     let (mut marks, mut nodes, mut cursor) = (Vec::new(), vec![tree.root_node()], tree.walk());
     while let Some(node) = nodes.pop() {
         // Elsewhere, as after `else`, there is room for one statement only.
