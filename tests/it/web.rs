@@ -323,6 +323,10 @@ fn both_engines_give_results_and_the_key_stays_hidden() {
             "/search?q=a%26b+c&text_decorations=false" => {
                 json!({"web": {"results": hits("description")}})
             }
+            _ if path.contains("q=long") => {
+                let hits = json!([{"title": format!("{} {KEY}", "x".repeat(180)), "url": ""}]);
+                json!({"results": hits, "web": {"results": hits}})
+            }
             _ if path.contains("q=none") => json!({"query": "none"}),
             _ => return ok("text/html", "<p>Log in"),
         };
@@ -337,6 +341,7 @@ fn both_engines_give_results_and_the_key_stays_hidden() {
         let world = world(&[site.host()], &config).with_env("BRAVE_API_KEY", KEY);
         let cases = [
             (search("a&b c"), "A title\nhttps://example.org/\n"),
+            (search("long"), "x [masked"),
             (search("none"), "No results."),
             (search("other"), "no search results in JSON"),
             (

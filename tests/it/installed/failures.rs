@@ -128,6 +128,7 @@ fn a_cancelled_call_leaves_the_program_running_and_tells_it() {
     let mut lsp = Lsp::start(&world);
     let session = lsp.new_session();
     lsp.say("followUp", &session, "Go.");
+    model.request(2);
     wait_until("the second call", || world.data("tool/start").len() == 2);
     lsp.notify("agent/cancel", json!({"sessionId": session}));
     lsp.event(&session, "turn/end");

@@ -2,10 +2,14 @@
 
 mod reference;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::lsp::Lsp;
-use crate::support::{Model, Reply, World, repository, wait_until};
+use crate::support::{Gate, Model, Reply, Request, World, repository, wait_until};
 
 fn script() -> String {
     repository()
@@ -59,13 +63,15 @@ fn once_offered(tool: &'static str, replies: impl IntoIterator<Item = Reply>) ->
         if replies.0 {
             return replies.1.next().unwrap_or_else(|| Reply::text("Done."));
         }
-        assert!(request.number < 200, "{tool} never came");
-        Reply::call(
-            "glob",
-            json!({"pattern": format!("idle{}", request.number)}),
-        )
-        .and_pause(std::time::Duration::from_millis(200))
+        idle(request)
     })
+}
+
+/// A step that only lets time pass.
+fn idle(request: &Request) -> Reply {
+    assert!(request.number < 200, "what the test waits for never came");
+    let pattern = format!("idle{}", request.number);
+    Reply::call("glob", json!({"pattern": pattern})).and_pause(Duration::from_millis(200))
 }
 
 /// The results of the calls to servers.
@@ -134,52 +140,64 @@ fn slow_broken_and_flooding_servers_hold_up_nothing() {
     let world = world(&format!(
         "{tables}[mcp.servers.absent]\ncommand = './absent'"
     ));
-    let release = Reply::call("write", json!({"path": "go", "content": ""}));
     let first = once_offered("mcp__good__look", [call("mcp__good__look")]);
     assert_eq!(turn(&world, &first, APPROVE)[0].text, "ran look");
     assert!(notices(&world).contains("`slow` is still starting"));
 
-    let (release, workspace) = (
-        std::sync::Mutex::new(Some(release)),
-        world.workspace.clone(),
-    );
+    // The model takes idle steps until the test has seen all that it waits for.
+    let seen = Arc::new(AtomicBool::new(false));
+    let done = seen.clone();
     let model = Model::respond(move |request| {
-        let starts = |mode| {
-            std::fs::read_to_string(workspace.join(mode))
-                .unwrap_or_default()
-                .lines()
-                .count()
-        };
-        match release.lock().unwrap().take() {
-            Some(release) => release,
-            None if request.tool_names().contains(&"mcp__slow__look")
-                && starts("flood.log") > 1 =>
-            {
-                Reply::text("Done.")
-            }
-            None => Reply::call("glob", json!({"pattern": request.number.to_string()}))
-                .and_pause(std::time::Duration::from_millis(200)),
+        match done.load(SeqCst) && request.tool_names().contains(&"mcp__slow__look") {
+            true => Reply::text("Done."),
+            false => idle(request),
         }
     });
     std::fs::remove_file(world.path("flood.log")).unwrap();
-    turn(&world, &model, &[]);
+    let run = world.spawn_with(&model, &["run", "Go."]);
     assert!(!model.request(1).tool_names().contains(&"mcp__slow__look"));
-    let told = notices(&world);
-    for words in [
+    world.write("go", "");
+    let expected = [
         "`slow` is connected",
         "exit 1: no database",
         "flooded",
         "`./absent` did not start",
-    ] {
+    ];
+    wait_until("the notices", || {
+        expected.iter().all(|it| run.stderr().contains(it))
+    });
+    wait_until("a restart", || heard(&world, "flood", "start").len() > 1);
+    seen.store(true, SeqCst);
+    run.wait().ok();
+    let told = notices(&world);
+    for words in expected {
         assert_eq!(told.matches(words).count(), 1, "{words}: {told}");
     }
 }
 
 #[test]
 fn a_call_is_sent_once_whatever_becomes_of_it() {
-    let world = world(&(table("s") + "timeout_ms = 1500"));
+    let world = world(&table("s"));
+    // Only this run has a short limit, which a busy machine would miss in calls that are answered.
+    let gate = Gate::default();
+    let model = once_offered(
+        "mcp__s__hang",
+        [call("mcp__s__hang"), Reply::text("Done.").held(&gate)],
+    );
+    let limit = ["run", "Go.", "--set", "mcp.servers.s.timeout_ms=200"];
+    let run = world.spawn_with(&model, &[&limit, APPROVE].concat());
+    wait_until("the cancel", || {
+        !heard(&world, "s", "notifications/cancelled").is_empty()
+    });
+    gate.open();
+    run.wait().ok();
+    assert_eq!(
+        world.results().pop().unwrap().code.as_deref(),
+        Some("TOOL_TIMEOUT")
+    );
+
     let meet = Reply::calls([("mcp__s__meet", json!({})), ("mcp__s__meet", json!({}))]);
-    let replies = ["hang", "die", "long"].map(|it| call(&format!("mcp__s__{it}")));
+    let replies = ["die", "long"].map(|it| call(&format!("mcp__s__{it}")));
     let results = turn(
         &world,
         &once_offered("mcp__s__die", replies.into_iter().chain([meet])),
@@ -188,22 +206,16 @@ fn a_call_is_sent_once_whatever_becomes_of_it() {
     let codes = Vec::from_iter(results.iter().map(|it| it.code.as_deref()));
     assert_eq!(
         codes,
-        [
-            Some("TOOL_TIMEOUT"),
-            Some("TOOL_OUTCOME_UNKNOWN"),
-            None,
-            None,
-            None
-        ],
+        [Some("TOOL_OUTCOME_UNKNOWN"), None, None, None],
         "{results:?}"
     );
-    assert!(results[2].text.len() < 31_000 && results[2].text.contains("bytes omitted"));
+    assert!(results[1].text.len() < 31_000 && results[1].text.contains("bytes omitted"));
     assert_eq!(
         heard(&world, "s", "tools/call"),
         ["hang", "die", "long", "meet", "meet"]
     );
     assert_eq!(heard(&world, "s", "notifications/cancelled").len(), 1);
-    assert_eq!(heard(&world, "s", "start").len(), 2);
+    assert_eq!(heard(&world, "s", "start").len(), 3);
 }
 
 #[test]
@@ -330,7 +342,7 @@ fn many_tools_are_found_by_search_and_stay_and_changed_lists_are_followed() {
     let model = Model::respond(|request| match request.tool_names() {
         names if names.contains(&"mcp__s__grown") => Reply::text("Done."),
         _ => Reply::call("mcp__s__grow", json!({"n": request.number}))
-            .and_pause(std::time::Duration::from_millis(100)),
+            .and_pause(Duration::from_millis(100)),
     });
     turn(&world, &model, APPROVE);
     assert!(!model.request(1).tool_names().contains(&"mcp__s__grown"));

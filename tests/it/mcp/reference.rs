@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -114,7 +115,7 @@ fn everything_over_http_gives_tools_and_its_death_leaves_a_call_unknown() {
             .split_once("approval/decided")
             .is_some_and(|it| it.1.contains("tool/start"))
     });
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    std::thread::sleep(Duration::from_millis(300));
     server.kill();
     running.wait().ok();
     assert_eq!(
@@ -131,22 +132,20 @@ fn an_http_server_gets_its_headers_and_its_refusal_shows_no_secret() {
     let world = world(&format!(
         "[mcp.servers.web]\nurl = 'http://{address}'\nheaders.Authorization = 'Bearer {token}'"
     ));
-    // It refuses with the header that it got.
+    // It refuses each attempt with the header that it got.
     std::thread::spawn(move || {
-        let mut stream = BufReader::new(listener.accept().unwrap().0);
-        let head = stream
-            .by_ref()
-            .lines()
-            .map(Result::unwrap)
-            .take_while(|it| !it.is_empty());
-        let body = String::from_iter(head.filter(|it| it.starts_with("authorization")));
-        let length = body.len();
-        write!(
-            stream.get_mut(),
-            "HTTP/1.1 403 No\r\ncontent-length: {length}\r\n\r\n{body}"
-        )
-        .unwrap();
-        _ = std::io::copy(&mut stream, &mut std::io::sink());
+        for mut stream in listener.incoming().flatten().map(BufReader::new) {
+            let head = stream
+                .by_ref()
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|it| !it.is_empty());
+            let body = String::from_iter(head.filter(|it| it.starts_with("authorization")));
+            let length = body.len();
+            let head = format!("HTTP/1.1 403 No\r\nconnection: close\r\ncontent-length: {length}");
+            _ = write!(stream.get_mut(), "{head}\r\n\r\n{body}");
+            _ = std::io::copy(&mut stream, &mut std::io::sink());
+        }
     });
     let output = world.run(&[
         "run",
@@ -170,23 +169,28 @@ fn filesystem_takes_the_workspace_as_its_root() {
     let Some(world) = over_stdio("filesystem") else {
         return;
     };
-    let replies = [
-        Reply::call("mcp__ref__list_allowed_directories", json!({}))
-            .and_pause(std::time::Duration::from_millis(300)),
-        Reply::call(
+    let write = |path| {
+        (
             "mcp__ref__write_file",
-            json!({"path": world.path("a"), "content": "é\n"}),
-        ),
-        Reply::call(
-            "mcp__ref__write_file",
-            json!({"path": world.home.join("a"), "content": ""}),
-        ),
-    ];
-    let results = turn(
-        &world,
-        &once_offered("mcp__ref__write_file", replies),
-        APPROVE,
-    );
+            json!({"path": path, "content": "é\n"}),
+        )
+    };
+    let writes = Reply::calls([write(world.path("a")), write(world.home.join("a"))]);
+    let root = world.workspace.display().to_string();
+    // The server asks for the root some time after it has listed its tools.
+    let model = Model::respond(move |request| {
+        let results = request.texts("tool");
+        match results.iter().position(|it| it.contains(&root)) {
+            None => Reply::call(
+                "mcp__ref__list_allowed_directories",
+                json!({"try": request.number}),
+            )
+            .and_pause(Duration::from_millis(200)),
+            Some(at) if at + 1 == results.len() => writes.clone(),
+            Some(_) => Reply::text("Done."),
+        }
+    });
+    let results = turn(&world, &model, APPROVE);
     assert_eq!(world.read("a"), "é\n", "{results:?}");
-    assert!(results[2].code.is_some() && !world.home.join("a").exists());
+    assert!(results.last().unwrap().code.is_some() && !world.home.join("a").exists());
 }
