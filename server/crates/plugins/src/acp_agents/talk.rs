@@ -58,7 +58,7 @@ pub async fn delegate(
     });
     let (updates, heard) = mpsc::unbounded_channel();
     let questions = updates.clone();
-    let redactor = task.cx.view.get::<dyn belay_seams::Redactor>().ok();
+    let cx = task.cx.clone();
     let mut talk = Talk {
         task,
         heard,
@@ -98,7 +98,7 @@ pub async fn delegate(
     match (talked.unwrap_or_else(|_| Err(ENDED.into())), nonsense.get()) {
         (Err(_), Some(line)) => {
             // Masked before it is cut, as a part of a key would go unnoticed.
-            let line = redactor.map_or_else(|| line.clone(), |it| it.mask(line.clone()));
+            let line = cx.masked(line.clone());
             Err(format!(
                 "does not speak ACP; it wrote: {}",
                 display::shorten(&line, 200)

@@ -116,10 +116,7 @@ impl Runner {
             event,
             input,
         };
-        let mut runs = Vec::new();
-        for handler in &handlers {
-            runs.push(launch.run(handler));
-        }
+        let runs = Vec::from_iter(handlers.iter().map(|it| launch.run(it)));
         let runs = step
             .cancel
             .run_until_cancelled(futures::future::join_all(runs))

@@ -6,6 +6,7 @@ use belay_protocol::PluginRecord;
 use belay_seams::*;
 
 use super::{CHECK, Finding, Goal, tell};
+use crate::capture::keep_last;
 use crate::check_command;
 
 /// How much of the end of the output the model gets.
@@ -42,8 +43,7 @@ impl Check {
         let isolation = Isolation::unasked(session).map_err(Error::other)?;
         let root = view.get::<Workspace>().map_err(Error::other)?.root.clone();
         let program = Program::shell(command.into(), root);
-        let (exit, output) = check_command::run(step, program, isolation, self.0).await?;
-        let start = output.ceil_char_boundary(output.len().saturating_sub(SHOWN));
+        let (exit, mut output) = check_command::run(step, program, isolation, self.0).await?;
         let how = match exit {
             Some(exit) => exit.to_string(),
             None => format!(
@@ -51,10 +51,12 @@ impl Check {
                 self.0.as_millis()
             ),
         };
-        let cut = if start > 0 { "[…] " } else { "" };
-        let said = format!("{how}\n{cut}{}", &output[start..])
-            .trim_end()
-            .into();
+        let cut = if keep_last(&mut output, SHOWN) {
+            "[…] "
+        } else {
+            ""
+        };
+        let said = format!("{how}\n{cut}{output}").trim_end().into();
         Ok(match exit {
             Some(Exit::Code(0)) => Finding::Met(how),
             Some(Exit::Code(126 | 127)) => Finding::Unstarted(said),

@@ -46,12 +46,15 @@ async fn ask(step: &StepContext, goal: &str) -> AgentResult<Finding> {
             true => retry_after(step, seq, &error, attempt).await?,
             false => None,
         };
-        let wait = delay.map(|it| step.cancel.run_until_cancelled(tokio::time::sleep(it)));
-        if futures::future::OptionFuture::from(wait)
-            .await
-            .flatten()
-            .is_none()
-        {
+        let waited = match delay {
+            Some(delay) => {
+                step.cancel
+                    .run_until_cancelled(tokio::time::sleep(delay))
+                    .await
+            }
+            None => None,
+        };
+        if waited.is_none() {
             return Ok(Finding::Broken(error.message));
         }
     }

@@ -228,15 +228,10 @@ impl TurnStopping for Config {
         );
         let (end, notice) = match finding {
             Finding::Unmet(why) | Finding::Unstarted(why) if round < rounds.get() => {
-                let short = shorten(&why, 200);
-                tell(
-                    session,
-                    format!("The goal is not met yet (round {round} of {rounds}): {short}"),
-                )
-                .ok()?;
+                let unmet = format!("The goal is not met yet (round {round} of {rounds})");
+                tell(session, format!("{unmet}: {}", shorten(&why, 200))).ok()?;
                 return Some(format!(
-                    "The goal is not met yet (round {round} of {rounds}). Keep working, and do not \
-                     weaken the check. It says: {why}"
+                    "{unmet}. Keep working, and do not weaken the check. It says: {why}"
                 ));
             }
             Finding::Unmet(why) | Finding::Unstarted(why) => {

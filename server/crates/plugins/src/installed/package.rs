@@ -26,7 +26,7 @@ pub struct Package {
     _stage: (TempDir, File),
 }
 
-pub fn is_archive(path: &Path) -> bool {
+fn is_archive(path: &Path) -> bool {
     let name = path.to_string_lossy().to_lowercase();
     ARCHIVES.iter().any(|ending| name.ends_with(ending))
 }

@@ -233,10 +233,7 @@ impl Seat {
             session: cx.session.id().to_string(),
             name: cx.call.name.clone(),
             arguments: arguments(cx),
-            text: match cx.view.get::<dyn Redactor>() {
-                Ok(redactor) => redactor.mask(text),
-                Err(_) => text,
-            },
+            text: cx.masked(text),
             failed,
         };
         match self.ask(&cx.session, &params, None).await {

@@ -1,15 +1,10 @@
 //! One connection to a server, over its standard streams or HTTP. Only this file knows rmcp.
 //! Messages pass as plain JSON, so that one odd entry does not cost a whole list.
 
-use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use belay_seams::*;
-use belay_session::display::shorten;
-use bytes::Bytes;
-use futures::StreamExt;
-use parking_lot::Mutex;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientConfig, ClientRequest, CustomRequest, Implementation, ProtocolVersion};
 use rmcp::service::{
@@ -20,17 +15,12 @@ use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, ErrorData, Peer, RoleClient, ServiceError, ServiceExt};
 use serde_json::{Value, json};
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
-use tokio_util::io::StreamReader;
 
 use super::server::Server;
+use super::stdio::{self, Witness};
 use crate::http_client::{self, root_cause};
 
-const MAX_MESSAGE: usize = 15 << 20;
-/// More lines than this within [`WINDOW`], or [`MAX_MESSAGE`] bytes that are no message, are a flood.
-const MAX_LINES: usize = 20_000;
-const WINDOW: Duration = Duration::from_secs(10);
-/// For a program's last words, and for a cancellation to go out.
+/// For a cancellation to go out.
 const MOMENT: Duration = Duration::from_millis(500);
 
 /// Dropping it ends the server's program.
@@ -63,20 +53,12 @@ impl std::fmt::Display for Fault {
 
 impl Connection {
     pub async fn open(server: &Arc<Server>, isolation: Isolation) -> Result<Self, String> {
-        let (handler, mut witness) = (Handler(server.clone()), Witness::default());
-        let served = match &server.table.url {
-            Some(url) => handler.serve(http(server, url)?).await,
+        let handler = Handler(server.clone());
+        let (served, witness) = match &server.table.url {
+            Some(url) => (handler.serve(http(server, url)?).await, Witness::default()),
             None => {
-                let pipes = Pipes::new(spawn(server, isolation).await?);
-                witness.program = Some(pipes.last_words);
-                let mut sieve = Sieve::new(server.clone(), witness.flooded.clone());
-                let codec =
-                    AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], MAX_MESSAGE);
-                let messages = FramedRead::new(pipes.stdout, codec)
-                    .filter_map(move |line| std::future::ready(sieve.pass(line.ok()).transpose()));
-                handler
-                    .serve((StreamReader::new(messages), pipes.stdin))
-                    .await
+                let (output, input, witness) = stdio::start(server, isolation).await?;
+                (handler.serve((output, input)).await, witness)
             }
         };
         match served {
@@ -113,21 +95,6 @@ fn cause(error: &(dyn std::error::Error + 'static)) -> String {
         Some(StreamableHttpError::Client(error)) => root_cause(error),
         _ => root_cause(error),
     }
-}
-
-async fn spawn(server: &Server, isolation: Isolation) -> Result<Box<dyn Process>, String> {
-    let (table, around) = (&server.table, &server.around);
-    let program = Program {
-        argv: table.argv(),
-        cwd: (table.cwd.iter()).fold(around.root.clone(), |root, cwd| root.join(cwd)),
-        env: table.env.clone().into_iter().collect(),
-        stdin: true,
-        ..Program::default()
-    };
-    let (view, command) = (around.scope.view(), program.argv[0].clone());
-    let subprocess = view.get::<dyn Subprocess>().map_err(|it| it.to_string())?;
-    let spawned = subprocess.spawn_service(&view, program, isolation).await;
-    spawned.map_err(|error| format!("`{command}` did not start: {error}"))
 }
 
 fn http(
@@ -245,71 +212,5 @@ impl ClientHandler for Handler {
 
     async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.0.stale.notify_one();
-    }
-}
-
-/// What is known of a program's end, beyond that its output closed.
-#[derive(Default)]
-struct Witness {
-    program: Option<LastWords>,
-    flooded: Arc<Mutex<bool>>,
-}
-
-impl Witness {
-    async fn explain(self, fallback: String) -> String {
-        if *self.flooded.lock() {
-            return "it flooded its output, and was stopped".into();
-        }
-        let words = match self.program {
-            Some(program) => program.at_end(MOMENT).await,
-            None => String::new(),
-        };
-        if words.is_empty() { fallback } else { words }
-    }
-}
-
-/// Keeps banners and logs from the protocol, and ends the stream at a flood.
-struct Sieve {
-    server: Arc<Server>,
-    flooded: Arc<Mutex<bool>>,
-    since: Instant,
-    lines: usize,
-    junk: usize,
-}
-
-impl Sieve {
-    fn new(server: Arc<Server>, flooded: Arc<Mutex<bool>>) -> Self {
-        let (since, lines, junk) = (Instant::now(), 0, 0);
-        Self {
-            server,
-            flooded,
-            since,
-            lines,
-            junk,
-        }
-    }
-
-    /// `line` is `None` if it was too long.
-    fn pass(&mut self, line: Option<Bytes>) -> io::Result<Option<Bytes>> {
-        if self.since.elapsed() > WINDOW {
-            (self.since, self.lines, self.junk) = (Instant::now(), 0, 0);
-        }
-        self.lines += 1;
-        let Some(line) = line.filter(|_| self.lines <= MAX_LINES && self.junk <= MAX_MESSAGE)
-        else {
-            *self.flooded.lock() = true;
-            return Err(io::Error::other("the server flooded its output"));
-        };
-        let text = String::from_utf8_lossy(&line);
-        let text = text.trim_start_matches('\u{feff}').trim();
-        if text.starts_with('{') && text.contains("\"jsonrpc\"") {
-            return Ok(Some(format!("{text}\n").into()));
-        }
-        self.junk += line.len();
-        if !text.is_empty() {
-            self.server
-                .skipped(|| shorten(&self.server.mask(text.into()), 100));
-        }
-        Ok(None)
     }
 }

@@ -14,6 +14,7 @@ mod schema;
 mod search;
 mod secrets;
 mod server;
+mod stdio;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use belay_kernel::{Scope, View};
 use belay_seams::*;
+use belay_session::display::shorten;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use super::catalog::{Catalog, list};
 use super::config::Table;
 use super::connect::{Connection, Fault, Line};
+use crate::text::one_line;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// A connection that lasted this long also resets the pause.
@@ -199,9 +201,8 @@ impl Server {
             if began.elapsed() > LONGEST_PAUSE && matches!(self.state().phase, Phase::Ready(_)) {
                 pause = FIRST_PAUSE;
             }
-            let why = self.mask(why);
-            let why = Vec::from_iter(why.split_whitespace()).join(" ");
-            self.enter(Phase::Down(belay_session::display::shorten(&why, 2100)));
+            let why = one_line(&self.mask(why));
+            self.enter(Phase::Down(shorten(&why, 2100)));
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
@@ -250,7 +251,7 @@ impl Server {
         for kind in ["tools", "prompts"] {
             lists.push(match self.pages(line, kind, kind).await {
                 Err(Fault::Refused(why)) => {
-                    let why = belay_session::display::shorten(&self.mask(why), 200);
+                    let why = shorten(&self.mask(why), 200);
                     notes.push(format!("its {kind} cannot be listed: {why}"));
                     Vec::new()
                 }

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use belay_seams::LastWords;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -13,10 +14,9 @@ use tokio::time::timeout;
 
 use super::Config;
 use super::protocol::{GREETING, VERSION};
+use crate::text::one_line;
 
 const MAX_NOISE: u64 = 1 << 20;
-/// Of each stream, in a message.
-const SHOWN: usize = 2000;
 /// How long a command whose streams have closed gets to end by itself.
 const ENDING: Duration = Duration::from_secs(1);
 
@@ -28,7 +28,7 @@ pub struct Prefix {
     /// The end of its output before the greeting.
     noise: Vec<u8>,
     /// A worker ends by itself when its input closes, and has a sandbox to clear away first.
-    pub has_worker: bool,
+    has_worker: bool,
 }
 
 impl Prefix {
@@ -60,9 +60,9 @@ impl Prefix {
         let said = Arc::new(Mutex::new(Vec::new()));
         let tail = said.clone();
         let listening = tokio::spawn(async move {
-            let mut buffer = [0; SHOWN];
+            let mut buffer = [0; 4096];
             while let Ok(size @ 1..) = errors.read(&mut buffer).await {
-                keep_end(&mut tail.lock(), &buffer[..size]);
+                LastWords::keep_tail(&mut tail.lock(), &buffer[..size]);
             }
         });
         let prefix = Self {
@@ -92,7 +92,7 @@ impl Prefix {
                     let other = String::from_utf8_lossy(&other[..other.len().min(40)]);
                     return Err(format!("the belay there is version {other}. {}", install()));
                 }
-                None => keep_end(&mut self.noise, &std::mem::take(&mut line)),
+                None => LastWords::keep_tail(&mut self.noise, &std::mem::take(&mut line)),
             }
         }
         let (status, words) = (self.end().await, self.words());
@@ -121,12 +121,9 @@ impl Prefix {
     /// What it has said, as a clause on one line. Its output counts only until a worker answers.
     pub fn words(&self) -> String {
         let said = [&self.said.lock()[..], b"\n", &self.noise].concat();
-        match String::from_utf8_lossy(&said).trim() {
+        match one_line(&String::from_utf8_lossy(&said)).as_str() {
             "" => String::new(),
-            said => format!(
-                ", saying \"{}\"",
-                Vec::from_iter(said.split_whitespace()).join(" ")
-            ),
+            said => format!(", saying \"{said}\""),
         }
     }
 
@@ -145,11 +142,6 @@ impl Drop for Prefix {
             kill_process_group(pid, Signal::KILL).ok();
         }
     }
-}
-
-fn keep_end(text: &mut Vec<u8>, more: &[u8]) {
-    text.extend(more);
-    text.drain(..text.len().saturating_sub(SHOWN));
 }
 
 fn install() -> String {

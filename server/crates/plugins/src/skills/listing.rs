@@ -3,6 +3,9 @@
 use std::cmp::Reverse;
 
 use belay_seams::Skill;
+use belay_session::display::shorten;
+
+use crate::text::one_line;
 
 const MAX_BYTES: usize = 6 << 10;
 /// How many characters of each description to keep, tried in turn.
@@ -10,8 +13,7 @@ const LENGTHS: [usize; 5] = [1024, 500, 250, 120, 60];
 const NEAREST: usize = 10;
 
 fn line(skill: &Skill, length: usize) -> String {
-    let words = Vec::from_iter(skill.description.split_whitespace()).join(" ");
-    let description = belay_session::display::shorten(&words, length);
+    let description = shorten(&one_line(&skill.description), length);
     format!("\n- {}: {description}", skill.name)
 }
 

@@ -9,22 +9,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use belay_kernel::{Config, Mount, NoConfig, Origin, Plugin, Scope, Spec, State, seams};
+use belay_kernel::Scope;
 use belay_protocol::Seq;
 use belay_seams::*;
 
-use super::Shared;
 use super::account::some_of;
 use super::entries::{Entry, entry, names, private_folder, transfer, walker};
-
-/// These keep the workspace's root, and so mount again for the copy's.
-const ROOTED: [&str; 5] = [
-    "checks",
-    "instructions",
-    "local-fs",
-    "skill-folders",
-    "symbol-index",
-];
+use super::{Shared, rooted};
 
 #[derive(Clone)]
 pub struct PrivateCopy {
@@ -97,7 +88,8 @@ impl PrivateCopy {
             .aside(move |it| it.fill(left_out, unsaved, limit, &cancel))
             .await;
         let mounted = filled.map_err(|it| refuse(&it)).and_then(|()| {
-            (copy.mount(&shared.scope, cx.session.scope())).map_err(|it| refuse(&it))
+            rooted::mount(copy.workspace(), &shared.scope, cx.session.scope())
+                .map_err(|it| refuse(&it))
         });
         match mounted {
             Ok(scope) => copy.scope = Some(scope),
@@ -173,28 +165,6 @@ impl PrivateCopy {
             }
         }
         Ok(())
-    }
-
-    fn mount(&self, top: &Scope, parent: &Scope) -> belay_kernel::Result<Scope> {
-        let (all, settings) = top.plugins();
-        let mut specs = vec![Spec::from(InCopy(self.workspace()))];
-        let mut config = Config::default();
-        for plugin in top.report()? {
-            if plugin.state == State::Running && ROOTED.contains(&plugin.id) {
-                specs.extend(all.iter().find(|it| it.id == plugin.id).cloned());
-                let table = serde_json::json!({plugin.id: settings.table(plugin.id)});
-                config.merge(
-                    table,
-                    Origin {
-                        layer: "the workspace's settings",
-                        place: None,
-                    },
-                );
-            }
-        }
-        let scope = parent.child();
-        drop(scope.apply(specs, config)?);
-        Ok(scope)
     }
 
     /// The paths in the copy that the log has writes to.
@@ -296,32 +266,5 @@ impl PrivateCopy {
         {
             tracing::warn!("cannot remove {}: {error}", self.folder.display());
         }
-    }
-}
-
-/// Makes the copy the workspace, and takes away what watches or serves the real one.
-struct InCopy(Workspace);
-
-impl Plugin for InCopy {
-    const ID: &str = "private-copy";
-    const PROVIDES: &[&str] = seams![Workspace];
-    type Config = NoConfig;
-
-    fn mount(&self, cx: &mut Mount, _: NoConfig) -> belay_kernel::Result<()> {
-        cx.provide(Arc::new(self.0.clone()));
-        cx.hide::<dyn Execute>(|it| it == "shell-changes");
-        cx.hide::<dyn Interrupted>(|it| it == "shell-changes");
-        cx.hide::<dyn Diagnoser>(|_| true);
-        cx.add::<dyn ToolGate>("lsp", Arc::new(Closed));
-        Ok(())
-    }
-}
-
-struct Closed;
-
-#[async_trait]
-impl ToolGate for Closed {
-    async fn is_open(&self, _: &StepContext) -> bool {
-        false
     }
 }

@@ -28,6 +28,22 @@ pub struct Report {
     pub card: Card,
 }
 
+impl Report {
+    /// One with only belay's own words.
+    pub fn noted(id: u64, note: String, summary: &str) -> Self {
+        let card = Card {
+            summary: summary.into(),
+            ..Card::default()
+        };
+        Self {
+            id,
+            note,
+            card,
+            ..Self::default()
+        }
+    }
+}
+
 impl Render for Report {
     fn text(&self) -> String {
         let end = self.report.floor_char_boundary(MAX_REPORT);

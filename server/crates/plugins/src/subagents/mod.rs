@@ -1,12 +1,14 @@
 //! Subagents: other agents that do a task for a call, and report.
 //!
-//! `tool` is the model's side and `command` the user's. A session's `family` holds its children while
-//! it is open, and a `relay` takes their progress and questions to the user. `own` runs a child as a
-//! session of this belay, inside its parent's scope; `ties` keeps its rights and spending in step with
-//! the parent's. One may work in a `copy`, and `merge` brings that back. `recovery` follows a crash.
+//! `tool` and `control` are the model's side, and `command` the user's. A session's `family` holds its
+//! children while it is open, and a `relay` takes their progress and questions to the user. `own` runs
+//! a child as a session of this belay, inside its parent's scope; `ties` keeps its rights and spending
+//! in step with the parent's. One may work in a `copy`, with plugins `rooted` there, and `merge` brings
+//! that back. `recovery` follows a crash.
 
 mod account;
 mod command;
+mod control;
 mod copy;
 mod entries;
 mod family;
@@ -14,6 +16,7 @@ mod merge;
 mod own;
 mod recovery;
 mod relay;
+mod rooted;
 mod ties;
 mod tool;
 

@@ -1,8 +1,8 @@
-//! The tool `subagent`: starts one, or steers, awaits or cancels one that works in the background.
+//! The tool `subagent`: its arguments, and the start of one.
 
 use std::sync::Arc;
 
-use belay_protocol::{Body, Card, InboxDrop, SubagentStart};
+use belay_protocol::SubagentStart;
 use belay_seams::*;
 use belay_session::display::shorten;
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 
+use super::control::control;
 use super::family::{Child, Ending, Family, Logged, Report};
 use super::own::{Own, Wanted};
 use super::relay::ToUser;
@@ -46,7 +47,7 @@ fn on(flag: Option<bool>) -> bool {
     flag == Some(true)
 }
 
-fn invalid(message: impl Into<String>) -> ToolError {
+pub fn invalid(message: impl Into<String>) -> ToolError {
     ToolError::new(codes::INVALID_ARGUMENTS, message)
 }
 
@@ -84,7 +85,11 @@ impl TypedTool for SubagentTool {
 
     async fn plan(&self, cx: CallContext, args: Args) -> Result<Plan, ToolError> {
         if let Some(id) = args.id.filter(|id| *id > 0) {
-            return Ok(Plan::new(Vec::new(), control(cx, id, args)));
+            let steer = given(&args.prompt).map(String::from);
+            return Ok(Plan::new(
+                Vec::new(),
+                control(cx, id, steer, on(args.cancel)),
+            ));
         }
         if given(&args.prompt).is_none() || on(args.cancel) {
             return Err(invalid(
@@ -210,7 +215,7 @@ async fn start(
     );
     Ok(Report {
         session,
-        ..noted(id, note, &format!("{id} in the background"))
+        ..Report::noted(id, note, &format!("{id} in the background"))
     })
 }
 
@@ -236,82 +241,6 @@ async fn run(
         .await?;
     Ok(Report {
         report,
-        ..noted(id, String::new(), "done")
+        ..Report::noted(id, String::new(), "done")
     })
-}
-
-fn noted(id: u64, note: String, summary: &str) -> Report {
-    let card = Card {
-        summary: summary.into(),
-        ..Card::default()
-    };
-    Report {
-        id,
-        note,
-        card,
-        ..Report::default()
-    }
-}
-
-/// How a subagent ended before the session was last opened. A resumed workflow may yet wait for it.
-fn logged_end(cx: &CallContext, id: u64) -> Result<Option<Ending>, ToolError> {
-    let (mut start, mut ending) = (None, None);
-    cx.get::<dyn Store>()?
-        .scan(cx.session.id(), 0, &mut |event| {
-            match event.body {
-                Body::SubagentStart(it) if it.id == id && it.background => start = Some(it),
-                Body::SubagentEnd(end) if end.id == id => {
-                    ending = start.take().map(|start| match end.failed {
-                        true => Err(ToolError::failed(end.text)),
-                        false => Ok(Report {
-                            report: end.text,
-                            session: start.session,
-                            ..noted(id, String::new(), "done")
-                        }),
-                    });
-                }
-                _ => {}
-            }
-            ending.is_none()
-        })?;
-    Ok(ending)
-}
-
-async fn control(cx: CallContext, id: u64, args: Args) -> Ending {
-    let child = cx.session.local::<Family>().get(id);
-    let Some(child) = child.filter(|it| it.start.background) else {
-        if given(&args.prompt).is_none()
-            && let Some(ending) = logged_end(&cx, id)?
-        {
-            return ending;
-        }
-        return Err(invalid(format!(
-            "No subagent {id} works in the background. To start one, leave `id` out."
-        )));
-    };
-    if on(args.cancel) {
-        child.cancel.cancel();
-    } else if let Some(text) = given(&args.prompt) {
-        child.steer(text).map_err(ToolError::failed)?;
-        return Ok(noted(
-            id,
-            format!("Subagent {id} has your message."),
-            "sent",
-        ));
-    }
-    let Some((ending, news)) = cx.cancel.run_until_cancelled(child.ended()).await else {
-        let message = format!("The user cancelled the wait. Subagent {id} is still at work.");
-        return Err(ToolError::new(codes::CANCELLED, message));
-    };
-    // This result says what that message would.
-    cx.session.stage_with(|state| {
-        let queued = news.filter(|id| state.inbox.iter().any(|it| it.id == *id));
-        queued.map(|id| Draft::under(id, InboxDrop { id }))
-    });
-    match ending {
-        Err(error) if on(args.cancel) && error.code == codes::CANCELLED => {
-            Ok(noted(id, error.message, "cancelled"))
-        }
-        ending => ending,
-    }
 }

@@ -114,10 +114,7 @@ async fn load(cx: &CallContext, net: &Net, asked: Url) -> Result<Page, ToolError
         None => String::new(),
     };
     // Before it is cut into parts, as a key that is cut in two would not be masked.
-    let text = match cx.view.get::<dyn Redactor>() {
-        Ok(redactor) => redactor.mask(text),
-        Err(_) => text,
-    };
+    let text = cx.masked(text);
     Ok(Page {
         asked,
         url,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{off, unless_cancelled};
-use crate::text::counted;
+use crate::text::{counted, one_line};
 
 const MAX_HITS: usize = 10;
 const MAX_QUERY: usize = 400;
@@ -50,9 +50,8 @@ impl TypedTool for Search {
         let access = vec![Access::Host(engine.host())];
         Ok(Plan::new(access, async move {
             let hits = unless_cancelled(&cx, engine.search(&cx, args.query.trim())).await?;
-            let line = |text: &str, most| {
-                shorten(&Vec::from_iter(text.split_whitespace()).join(" "), most)
-            };
+            // Masked before it is cut, as a part of a key would go unnoticed.
+            let line = |text: &str, most| shorten(&one_line(&cx.masked(text.into())), most);
             let hits = hits.iter().take(MAX_HITS).map(|hit| WebHit {
                 title: line(&hit.title, 200),
                 url: line(&hit.url, 2000),

@@ -38,10 +38,7 @@ pub fn serve(
     dropped: Arc<AtomicBool>,
     orders: &mpsc::Receiver<Order>,
 ) -> rquickjs::Result<()> {
-    let (guard, outbox) = (
-        Guard::new(&limits, dropped),
-        Rc::<RefCell<Outbox>>::default(),
-    );
+    let (guard, outbox) = (Guard::new(dropped), Rc::<RefCell<Outbox>>::default());
     let runtime = Runtime::new_with_alloc(Heap::new(guard.clone(), limits.memory_bytes))?;
     runtime.set_max_stack_size(limits.stack_bytes);
     let context = Context::full(&runtime)?;
@@ -72,12 +69,10 @@ pub fn serve(
         };
         let mut left = limits.time;
         for Order { reply, done } in orders {
-            guard.deadline.set(Instant::now() + left);
+            let deadline = Instant::now() + left;
+            guard.deadline.set(Some(deadline));
             let end = engine.advance(&source.code, reply);
-            left = guard
-                .deadline
-                .get()
-                .saturating_duration_since(Instant::now());
+            left = deadline.saturating_duration_since(Instant::now());
             let progress = std::mem::take(&mut outbox.borrow_mut().progress);
             _ = done.send((ScriptProgress { end, ..progress }, left));
         }

@@ -79,7 +79,8 @@ pub fn line(stack: &str) -> Option<u32> {
 }
 
 pub struct Guard {
-    pub deadline: Cell<Instant>,
+    /// `None` while the engine is set up, which is not the script's time.
+    pub deadline: Cell<Option<Instant>>,
     pub stop: Cell<Option<Stop>>,
     /// Where the script was seen as it was stopped.
     pub line: Cell<Option<u32>>,
@@ -88,9 +89,9 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(limits: &ScriptLimits, dropped: Arc<AtomicBool>) -> Rc<Self> {
+    pub fn new(dropped: Arc<AtomicBool>) -> Rc<Self> {
         Rc::new(Self {
-            deadline: Cell::new(Instant::now() + limits.time),
+            deadline: Cell::new(None),
             stop: Cell::new(None),
             line: Cell::new(None),
             dropped,
@@ -107,7 +108,7 @@ impl Guard {
     pub fn interrupt(&self, context: NonNull<qjs::JSContext>) -> bool {
         if self.dropped.load(Relaxed) {
             self.halt(Stop::Dropped);
-        } else if Instant::now() > self.deadline.get() {
+        } else if self.deadline.get().is_some_and(|it| Instant::now() > it) {
             self.halt(Stop::Time);
         }
         let Some(stop) = self.stop.get() else {
