@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, Seam, seams};
-use belay_protocol::{Body, Event, PluginRecord, Seq, UserMessage};
+use belay_protocol::{Body, Event, Seq, UserMessage};
 use belay_seams::*;
 use serde::{Deserialize, Serialize};
 
-use super::ID;
+use super::{CommandHooks, ID};
+use crate::events::record;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -49,8 +50,7 @@ impl Answer {
             Self::Call(call, _) => Some(call),
             _ => None,
         };
-        let (plugin, value) = (ID.into(), serde_json::json!(self));
-        let body = PluginRecord { plugin, value }.into();
+        let body = record::<CommandHooks>(self).into();
         session.stage(Draft { body, parent });
     }
 }

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use belay_protocol::Notice;
 use belay_seams::*;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::ID;
+use super::CommandHooks;
 use super::format::permission_mode;
 use super::matching::holds;
 use super::run::{Launch, Said};
 use super::table::{Config, Handler, Table};
+use crate::events::notice;
 
 type Stamps = Vec<Option<(SystemTime, u64)>>;
 
@@ -132,8 +132,5 @@ impl Runner {
 
 pub fn tell(session: &Session, text: String) {
     // A log that cannot be written stops the turn at its next event.
-    _ = session.append(Notice {
-        plugin: ID.into(),
-        text,
-    });
+    _ = session.append(notice::<CommandHooks>(text));
 }

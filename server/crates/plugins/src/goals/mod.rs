@@ -12,12 +12,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belay_kernel::{Mount, Order, Plugin, Result};
-use belay_protocol::{Body, Event, HookAction, Notice, Seq, SessionSet};
+use belay_protocol::{Body, Event, HookAction, Seq, SessionSet};
 use belay_seams::*;
 use belay_session::display::shorten;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::events;
 use crate::text::counted;
 
 const KEY: &str = "goals.goal";
@@ -169,8 +170,7 @@ impl Goal {
 }
 
 fn tell(session: &Session, text: String) -> StoreResult<()> {
-    let plugin = Goals::ID.into();
-    session.append(Notice { plugin, text }).map(drop)
+    session.append(events::notice::<Goals>(text)).map(drop)
 }
 
 /// Gives the session a goal, in place of any other. It starts no turn.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Order, Plugin, Result, Spec};
 use belay_protocol::plugin::Hook;
-use belay_protocol::{Body, Event, Notice, PluginRecord, Seq};
+use belay_protocol::{Body, Event, Notice, Seq};
 use belay_seams::*;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use super::policy::{self, Answer, Judge};
 use super::runner::Seat;
 use super::store::{Entry, Release};
 use super::{Installed, Library, Snapshot, capabilities, id};
+use crate::events::record;
 
 /// Stands in the list for all plugins while the index cannot be read. No plugin has this name.
 const INDEX: &str = "(index)";
@@ -40,8 +41,7 @@ impl Record {
     }
 
     pub fn log(&self, session: &Session, parent: Option<Seq>) {
-        let (plugin, value) = (Installed::ID.into(), serde_json::json!(self));
-        let body = PluginRecord { plugin, value }.into();
+        let body = record::<Installed>(self).into();
         session.stage(Draft { body, parent });
     }
 }

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use tempfile::TempDir;
 
 use super::manifest;
 use super::package::{self, Package};
+use crate::disk::private_folder;
 
 /// By name.
 pub type Index = BTreeMap<String, Entry>;
@@ -170,8 +171,7 @@ impl Shelf {
     }
 
     fn lock(&self) -> io::Result<File> {
-        let mut builder = DirBuilder::new();
-        builder.recursive(true).mode(0o700).create(&self.0)?;
+        private_folder(&self.0)?;
         let folder = File::open(&self.0)?;
         folder.lock().map(|()| folder)
     }

@@ -3,8 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use belay_kernel::Plugin;
-use belay_protocol::Notice;
 use belay_seams::*;
 use parking_lot::Mutex;
 
@@ -12,6 +10,7 @@ use super::call::Remote;
 use super::search::{self, Found, Search};
 use super::server::{Phase, Server};
 use super::{Hub, Mcp};
+use crate::events::notice;
 
 /// Notes about one server that a notice holds. `/mcp` has them all.
 const NOTES_SHOWN: usize = 5;
@@ -85,9 +84,6 @@ fn tell(session: &Session, server: &Server) {
     }
     news.extend((!notes.is_empty()).then(|| format!("works, but {}.", notes.join("; "))));
     for news in news {
-        session.stage(Notice {
-            plugin: Mcp::ID.into(),
-            text: format!("The MCP server `{name}` {news}"),
-        });
+        session.stage(notice::<Mcp>(format!("The MCP server `{name}` {news}")));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use belay_kernel::{Plugin, View};
-use belay_protocol::{Body, Card, Event, PluginRecord, ToolSpec};
+use belay_protocol::{Body, Card, Event, ToolSpec};
 use belay_seams::*;
 use belay_session::{OpenCall, display::shorten};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::Mcp;
 use super::call::Remote;
 use super::catalog::{list, text};
+use crate::events::record;
 use crate::text::counted;
 
 pub const NAME: &str = "mcp_search";
@@ -155,11 +156,9 @@ impl Tool for Search {
             more: all.len().saturating_sub(MAX_FOUND),
         };
         Ok(Plan::new(Vec::new(), async move {
-            let record = PluginRecord {
-                plugin: Mcp::ID.into(),
-                value: json!({"found": Vec::from_iter(matches.found.iter().map(|it| &it.0))}),
-            };
-            cx.session.stage(Draft::under(cx.seq, record));
+            let found = Vec::from_iter(matches.found.iter().map(|it| &it.0));
+            cx.session
+                .stage(Draft::under(cx.seq, record::<Mcp>(json!({"found": found}))));
             Ok(matches)
         }))
     }

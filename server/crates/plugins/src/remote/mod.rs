@@ -18,13 +18,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result, Scope, Seam, Spec, View, seams};
-use belay_protocol::Notice;
 use belay_seams::*;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::events::notice;
 use link::Link;
 use places::{Places, Whereabouts, Worked};
 use protocol::Request;
@@ -274,8 +274,7 @@ impl SessionPlugins for Remote {
 async fn learn_places(session: &Session, link: &Link) -> FsResult<()> {
     if !link.is_up() && session.state(|state| state.turn.is_some()) {
         let text = format!("Connecting through `{}`.", link.config.shown());
-        let plugin = Remote::ID.into();
-        session.append(Notice { plugin, text }).ok();
+        session.append(notice::<Remote>(text)).ok();
     }
     let connection = link.connection().await?;
     session.mount_plugins().map_err(protocol::failed)?;

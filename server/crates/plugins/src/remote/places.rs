@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use belay_kernel::{Plugin, Scope};
-use belay_protocol::{Body, Event, PluginRecord, Seq, SessionId, UserMessage};
+use belay_protocol::{Body, Event, Seq, SessionId, UserMessage};
 use belay_seams::*;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use super::files::Files;
 use super::link::Link;
 use super::protocol::failed;
 use super::{Machine, Remote, USUAL};
+use crate::events::record;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Place {
@@ -87,8 +88,7 @@ pub struct Places {
 fn log_place(session: &Session) {
     let now = Place::of(session);
     if session.fold(|it: &Worked| it.now != now).unwrap_or(false) {
-        let (plugin, value) = (Remote::ID.into(), serde_json::json!(now));
-        session.stage(PluginRecord { plugin, value });
+        session.stage(record::<Remote>(now));
     }
 }
 

@@ -14,8 +14,9 @@ use belay_protocol::Seq;
 use belay_seams::*;
 
 use super::account::some_of;
-use super::entries::{Entry, entry, names, private_folder, transfer, walker};
+use super::entries::{Entry, entry, names, transfer, walker};
 use super::{Shared, rooted};
+use crate::disk::private_folder;
 
 #[derive(Clone)]
 pub struct PrivateCopy {

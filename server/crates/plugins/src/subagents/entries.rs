@@ -1,9 +1,11 @@
 //! Listing and copying the files and links of a tree, without following a link out of it.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use crate::disk::private_folder;
 
 const MAX_FILES: usize = 100_000;
 
@@ -56,10 +58,6 @@ pub fn entry(root: &Path, name: &Path) -> io::Result<Entry> {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error),
         _ => Entry::Nothing,
     })
-}
-
-pub fn private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 pub fn transfer(from: &Path, to: &Path, name: &Path) -> io::Result<()> {

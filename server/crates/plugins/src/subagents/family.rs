@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use belay_kernel::Plugin;
 use belay_protocol::*;
 use belay_seams::*;
 use parking_lot::Mutex;
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
 use super::{REPORTS, Subagents};
+use crate::events::notice;
 use crate::text::counted;
 
 /// The most bytes of a report that the model reads.
@@ -105,10 +105,7 @@ impl Child {
             // A turn waits for its subagents, so an idle session was stopped, and is not woken.
             let kind = session.state(|it| it.turn.map_or(InboxKind::Inject, |_| InboxKind::Steer));
             let news = tell(session, kind, format!("{said}\n{text}"));
-            session.stage(Notice {
-                plugin: Subagents::ID.into(),
-                text: said,
-            });
+            session.stage(notice::<Subagents>(said));
             news
         });
         _ = session.append(Draft::under(cx.seq, SubagentEnd { id, text, failed }));
@@ -193,8 +190,9 @@ impl TurnStopping for Waiting {
         }
         let (_, mut events) = session.subscribe();
         let count = counted(family.running().len(), "subagent", "subagents");
-        let (plugin, text) = (Subagents::ID.into(), format!("Waiting for {count}."));
-        session.append(Notice { plugin, text }).ok()?;
+        session
+            .append(notice::<Subagents>(format!("Waiting for {count}.")))
+            .ok()?;
         while waits() {
             step.cancel.run_until_cancelled(events.recv()).await??;
         }

@@ -3,9 +3,7 @@
 
 use std::ffi::OsStr;
 use std::fmt::Write;
-use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,6 +13,7 @@ use rustc_hash::FxHashSet;
 use super::Fallible;
 use super::grammar::Kind;
 use super::source::{Definition, Flaw, Parsed, Source};
+use crate::disk::private_folder;
 
 /// Goes up with any change to the schema, the keys, the packing, or what counts as a definition.
 const VERSION: i32 = 1;
@@ -52,8 +51,7 @@ pub struct Store {
 
 impl Store {
     pub fn open(folder: &Path) -> Fallible<Self> {
-        let mut private = DirBuilder::new();
-        private.recursive(true).mode(0o700).create(folder)?;
+        private_folder(folder)?;
         // SQLite does not wait for another process that is also switching to its write-ahead log.
         let alone = std::fs::File::open(folder)?;
         alone.lock()?;

@@ -12,6 +12,8 @@ use belay_protocol::*;
 use belay_seams::*;
 use serde::{Deserialize, Serialize};
 
+use crate::events::record;
+
 pub const ID: &str = "workflows";
 pub const RESUME: &str = "/workflow resume";
 /// The name of a workflow's own call.
@@ -50,8 +52,7 @@ impl Run {
     }
 
     fn queue(&self, agent: &dyn Agent) -> AgentResult<Outcome> {
-        let (plugin, value) = (ID.into(), serde_json::json!(self));
-        agent.session().append(PluginRecord { plugin, value })?;
+        agent.session().append(record::<Workflows>(self))?;
         agent.wake();
         Ok(Outcome::Done)
     }

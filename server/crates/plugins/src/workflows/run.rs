@@ -10,7 +10,8 @@ use belay_session::OpenCall;
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 
-use super::{CALL, ID, RESUME, Run, Runs, Workflows};
+use super::{CALL, RESUME, Run, Runs, Workflows};
+use crate::events::notice;
 
 #[async_trait]
 impl Chore for Workflows {
@@ -60,16 +61,12 @@ impl Chore for Workflows {
                 }
                 true
             })?;
-        let notice = |text| Notice {
-            plugin: ID.into(),
-            text,
-        };
         match outcome {
             Some(ToolResult {
                 code: None, text, ..
-            }) => _ = session.append(Draft::under(turn, notice(text)))?,
+            }) => _ = session.append(Draft::under(turn, notice::<Self>(text)))?,
             Some(_) if session.fold(|runs: &Runs| runs.unfinished.is_some())? => {
-                _ = session.append(notice(format!("To go on with it: {RESUME}")))?
+                _ = session.append(notice::<Self>(format!("To go on with it: {RESUME}")))?
             }
             Some(result) => {
                 return Err(AgentError::Invalid(format!(
