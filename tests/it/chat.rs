@@ -317,6 +317,31 @@ fn a_file_that_is_attached_to_a_command_goes_with_its_message() {
 }
 
 #[test]
+fn neovim_is_not_sent_an_edit_again_whose_report_is_only_late() {
+    let model = Model::script([Reply::text("An answer.")]);
+    let world = World::new().with_model(&model);
+    let mut chat = Chat::open(&world, "Neovim");
+    chat.command("belay.send", json!(["Hi."]));
+    let edit = chat.0.request();
+    chat.0.apply(&edit);
+    chat.0.answer(&edit);
+    for report in [false, true] {
+        let next = chat.0.request();
+        assert_eq!(
+            next["params"]["edit"]["documentChanges"][0]["edits"],
+            json!([])
+        );
+        if report {
+            chat.0.report();
+        }
+        chat.0.answer(&next);
+    }
+    chat.shows("An answer.");
+    assert_eq!(chat.0.text.matches("> Hi.").count(), 1);
+    assert_eq!(chat.draft(), "");
+}
+
+#[test]
 fn a_title_is_not_read_as_markdown() {
     let patterns = ["**/*.rs", "__init__.py", "a`b", "plain_name.rs"];
     let calls = patterns.map(|pattern| ("glob", json!({"pattern": pattern})));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use belay_protocol::Status;
 use belay_seams::{Session, status};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Chat;
@@ -171,23 +171,46 @@ impl Front {
         let edits = edits.into_iter().map(|(bytes, text)| {
             json!({"range": document.range(char(bytes.start)..char(bytes.end)), "newText": text})
         });
-        let change = json!({
-            "textDocument": {"uri": document.uri, "version": version},
-            "edits": Vec::from_iter(edits),
-        });
-        // A label would be printed by Neovim, on every edit.
-        let answer = self.request(
-            "workspace/applyEdit",
-            json!({"edit": {"documentChanges": [change]}}),
-        );
+        let answer = self.edit_chat(document, version, edits.collect());
         let handle = self.handle.clone();
         tokio::spawn(async move {
             answer.await;
-            let again = file.clone();
-            handle.tell(move |front| front.edit_answered(&file, number));
+            let answered = file.clone();
+            handle.tell(move |front| front.edit_answered(&answered, number));
             sleep(PATIENCE).await;
-            handle.tell(move |front| front.edit_overdue(&again, number));
+            // A Neovim that was held up may answer one request ahead of the report that it owes, but not two.
+            for _ in 0..2 {
+                let file = file.clone();
+                if let Ok(Some(answer)) = handle.ask(move |front| front.sound(&file, number)).await
+                {
+                    answer.await;
+                }
+            }
+            handle.tell(move |front| front.edit_overdue(&file, number));
         });
+    }
+
+    fn edit_chat(
+        &self,
+        document: &Document,
+        version: Option<i32>,
+        edits: Vec<Value>,
+    ) -> impl Future<Output = bool> + use<> {
+        let change =
+            json!({"textDocument": {"uri": document.uri, "version": version}, "edits": edits});
+        // A label would be printed by Neovim, on every edit.
+        let params = json!({"edit": {"documentChanges": [change]}});
+        self.request("workspace/applyEdit", params)
+    }
+
+    /// An empty edit, if edit `number` is still not seen. Neovim may only be late with its report,
+    /// and would then prompt about a second attempt.
+    fn sound(&mut self, file: &Path, number: u64) -> Option<impl Future<Output = bool> + use<>> {
+        let pace = &self.chat(file).pace;
+        let unseen = pace.edits == number && pace.flight.is_some();
+        let document = self.documents.get(file)?;
+        (unseen && self.layout() == Layout::DraftBelow)
+            .then(|| self.edit_chat(document, None, Vec::new()))
     }
 
     fn edit_answered(&mut self, file: &Path, number: u64) {
