@@ -1,7 +1,8 @@
 """What recording commands' changes costs: BELAY=PATH python3 tests/bench/shell_changes.py TREE
 
 TREE is a scratch copy of a large source tree, with or without git. Prints the time to the first
-command's result and the median step, with the plugin off, with no baseline yet, and with one.
+command's result and the median step, with no baseline yet, and then turn about with the plugin off
+and on.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from pathlib import Path
 from model import Call, Model, Text
 
 STEPS = 200
+ROUNDS = 5
 WRITES = 5_000
 MANY = f"mkdir m.tmp; for ((i = 0; i < {WRITES}; i++)); do : >m.tmp/$i; done; rm -r m.tmp"
 
@@ -49,6 +51,7 @@ def measure(label: str, tree: Path, home: Path, *options: str) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as data:
         places = Path(sys.argv[1]), Path(data)
-        measure("off", *places, "--set", "shell-changes.enabled=false")
         measure("first", *places)
-        measure("again", *places)
+        for _ in range(ROUNDS):
+            measure("off", *places, "--set", "shell-changes.enabled=false")
+            measure("again", *places)

@@ -100,7 +100,7 @@ impl Plugin for Remote {
         if !config.command.is_empty() || config.root.is_some() {
             add_machine(cx, USUAL, config)?;
         }
-        let (scope, found) = (cx.scope(), Mutex::default());
+        let (scope, found) = (cx.scope(), Arc::default());
         let places = Arc::new(Places { scope, found });
         cx.add(Self::ID, FoldSpec::of::<Worked>());
         cx.on::<dyn PreStep>(Order::EARLY, places.clone());

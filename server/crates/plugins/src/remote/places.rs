@@ -82,7 +82,29 @@ impl Fold for Worked {
 pub struct Places {
     pub scope: Scope,
     /// What `files_at` has found in logs, which only grow.
-    pub found: Mutex<HashMap<(SessionId, Seq), Place>>,
+    pub found: Arc<Mutex<HashMap<SessionId, Moves>>>,
+}
+
+#[derive(Default)]
+pub struct Moves {
+    /// How much of the log has been read.
+    read: Seq,
+    places: BTreeMap<Seq, Place>,
+}
+
+impl Moves {
+    fn place_at(&mut self, store: &dyn Store, id: &SessionId, seq: Seq) -> StoreResult<Place> {
+        if self.read < seq {
+            store.scan(id, self.read, &mut |event| {
+                self.read = event.seq;
+                self.places
+                    .extend(Place::logged(&event).map(|it| (event.seq, it)));
+                event.seq < seq
+            })?;
+        }
+        let latest = self.places.range(..=seq).next_back();
+        Ok(latest.map(|it| it.1.clone()).unwrap_or_default())
+    }
 }
 
 fn log_place(session: &Session) {
@@ -120,27 +142,14 @@ impl Places {
     }
 
     async fn place_at(&self, id: &SessionId, seq: Seq) -> FsResult<Place> {
-        let key = (id.clone(), seq);
-        if let Some(place) = self.found.lock().get(&key) {
-            return Ok(place.clone());
-        }
-        let (store, id) = (
-            self.scope.view().get::<dyn Store>().map_err(failed)?,
-            id.clone(),
-        );
+        let store = self.scope.view().get::<dyn Store>().map_err(failed)?;
+        let (found, id) = (self.found.clone(), id.clone());
         let scan = tokio::task::spawn_blocking(move || {
-            let mut place = Place::default();
-            let scanned = store.scan(&id, 0, &mut |event| {
-                if let Some(logged) = Place::logged(&event) {
-                    place = logged;
-                }
-                event.seq < seq
-            });
-            scanned.map(|_| place).map_err(failed)
+            let mut found = found.lock();
+            let moves = found.entry(id.clone()).or_default();
+            moves.place_at(&*store, &id, seq).map_err(failed)
         });
-        let place = scan.await.map_err(failed)??;
-        self.found.lock().insert(key, place.clone());
-        Ok(place)
+        scan.await.map_err(failed)?
     }
 }
 

@@ -8,6 +8,7 @@ use belay_seams::{Cell, Confinement, Restriction};
 use crate::disk::{path::real, private_folder};
 
 pub struct Layout {
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub workspace: PathBuf,
     /// These exist.
     pub writable: Vec<PathBuf>,
