@@ -5,12 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use belay_kernel::{Report, Scope, Setting, State};
+use belay_plugins::secrets;
 use belay_seams::{Preset, SessionPlugins, Tool, ToolSource, Workspace};
 use serde_json::{Value, json};
 
 use crate::render::{Screen, style, text};
-
-const HIDDEN: &str = "(hidden)";
 
 pub fn show(scope: &Scope, preset: Option<&str>, json: bool) -> Result<ExitCode> {
     let (session, view) = (scope.child(), scope.view());
@@ -26,7 +25,7 @@ pub fn show(scope: &Scope, preset: Option<&str>, json: bool) -> Result<ExitCode>
     let mut plugins = scope.report()?;
     plugins.extend(session.report()?);
     let settings = plugins.iter_mut().flat_map(|plugin| &mut plugin.config);
-    settings.for_each(|it| hide_secrets(&it.key, &mut it.value));
+    settings.for_each(|it| secrets::hide(&it.key, &mut it.value));
 
     let mut services = BTreeMap::<_, Vec<_>>::new();
     for plugin in plugins.iter().filter(|p| p.state == State::Running) {
@@ -68,65 +67,6 @@ pub fn show(scope: &Scope, preset: Option<&str>, json: bool) -> Result<ExitCode>
         table(&mut screen, "Tools, and who provides them", tools);
     }
     screen.finish()
-}
-
-/// People paste this output into bug reports. `key` is dotted.
-fn hide_secrets(key: &str, value: &mut Value) {
-    let in_table = key
-        .split('.')
-        .skip(1)
-        .any(|it| it == "env" || it == "headers");
-    match value {
-        Value::String(text) if text.is_empty() => {}
-        Value::String(text) if in_table || names_secret(key) => *text = HIDDEN.into(),
-        Value::String(text) => {
-            let mut words = Vec::from_iter(text.split(' ').map(String::from));
-            hide_in_arguments(words.iter_mut());
-            *text = words.join(" ");
-        }
-        Value::Array(items) => {
-            items.iter_mut().for_each(|it| hide_secrets(key, it));
-            hide_in_arguments(items.iter_mut().filter_map(|it| match it {
-                Value::String(text) => Some(text),
-                _ => None,
-            }));
-        }
-        Value::Object(table) => {
-            for (name, inner) in table {
-                hide_secrets(&format!("{key}.{name}"), inner);
-            }
-        }
-        _ => {}
-    }
-}
-
-fn names_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let endings = ["key", "token", "secret", "password", "authorization"];
-    endings.iter().any(|ending| name.ends_with(ending))
-}
-
-/// Hides what follows `--token`, `TOKEN=` or `Bearer`, and a URL's password and query.
-fn hide_in_arguments<'a>(words: impl Iterator<Item = &'a mut String>) {
-    let mut announced = false;
-    for word in words {
-        let flag = word.starts_with('-') && !word.contains('=') && names_secret(word);
-        if std::mem::replace(&mut announced, flag || *word == "Bearer") {
-            *word = HIDDEN.into();
-        } else if let Some((scheme, rest)) = word.split_once("://") {
-            let login = rest
-                .split(['/', '?'])
-                .next()
-                .and_then(|host| host.rfind('@'));
-            let rest = login.map_or(rest.into(), |at| format!("{HIDDEN}{}", &rest[at..]));
-            *word = match rest.split_once('?') {
-                Some((address, _)) => format!("{scheme}://{address}?{HIDDEN}"),
-                None => format!("{scheme}://{rest}"),
-            };
-        } else if let Some((name, _)) = word.split_once('=').filter(|it| names_secret(it.0)) {
-            *word = format!("{name}={HIDDEN}");
-        }
-    }
 }
 
 fn table<'a>(screen: &mut Screen, title: &str, rows: impl IntoIterator<Item = (&'a str, String)>) {

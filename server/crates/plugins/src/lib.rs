@@ -70,7 +70,7 @@ use belay_kernel::Spec;
 use belay_seams::{ForeignConfig, Workspace};
 
 use shared::*;
-pub use shared::{disk::read_now, text};
+pub use shared::{disk::read_now, secrets, text};
 
 // For the fuzz targets.
 #[doc(hidden)]

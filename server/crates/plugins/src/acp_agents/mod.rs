@@ -14,6 +14,8 @@ use belay_seams::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::secrets;
+
 /// How long an agent that failed has to say why on its standard error.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
@@ -67,15 +69,9 @@ impl External {
         let Ok(credentials) = cx.view.get::<dyn Credentials>() else {
             return;
         };
-        for (name, value) in &self.env {
-            let name = name.to_uppercase();
-            if ["KEY", "TOKEN", "SECRET", "PASSWORD"]
-                .iter()
-                .any(|it| name.contains(it))
-            {
-                credentials.protect(&value.0);
-            }
-        }
+        let values = (self.env.iter()).map(|(name, value)| secrets::in_value(name, &value.0));
+        let found = values.chain(secrets::in_args(&self.args));
+        found.flatten().for_each(|it| credentials.protect(it));
     }
 }
 

@@ -8,9 +8,7 @@ use belay_seams::*;
 
 use super::interpreter::{self, PRIVATE_KEYS, SYSTEM_PATH};
 use super::manifest::WORKSPACE;
-
-/// A variable whose name ends like this is masked in the log.
-const KEY_ENDINGS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+use crate::secrets;
 
 const EXPOSED: &str = "it may write the workspace, and the sandbox cannot keep it from .git and \
     .belay; install bubblewrap, or add `accept writable .git` to `permissions.allow`";
@@ -145,9 +143,8 @@ fn environment(
         let Ok(value) = std::env::var(name) else {
             continue;
         };
-        let is_key = (KEY_ENDINGS.iter()).any(|it| name.to_uppercase().ends_with(it));
-        if is_key && let Ok(credentials) = view.get::<dyn Credentials>() {
-            credentials.protect(&value);
+        if let Ok(credentials) = view.get::<dyn Credentials>() {
+            (secrets::in_value(name, &value).iter()).for_each(|it| credentials.protect(it));
         }
         env.push((name.clone(), value));
     }

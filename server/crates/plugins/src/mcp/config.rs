@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::secrets::{hide_args, hide_url, hide_values, in_args, in_url, is_secret};
+use crate::secrets::{in_args, in_url, in_value};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -45,20 +45,16 @@ pub struct Table {
     /// The program of a server that speaks on standard input and output.
     pub command: Option<String>,
     /// The program's arguments.
-    #[serde(serialize_with = "hide_args")]
     pub args: Vec<String>,
     /// More environment variables for the program.
-    #[serde(serialize_with = "hide_values")]
     pub env: BTreeMap<String, String>,
     /// The program's folder, from the workspace.
     pub cwd: Option<String>,
     /// Runs the program in the sandbox: it can change only the workspace, and has no network.
     pub sandbox: bool,
     /// The address of a server that speaks streamable HTTP.
-    #[serde(serialize_with = "hide_url")]
     pub url: Option<String>,
     /// Headers for each request to `url`.
-    #[serde(serialize_with = "hide_values")]
     pub headers: BTreeMap<String, String>,
     /// `stdio` or `http`. Without it, `command` or `url` tells.
     pub r#type: Option<String>,
@@ -125,24 +121,15 @@ impl Table {
         {
             *text = expand(text, &mut |name| {
                 let value = std::env::var(name).ok()?;
-                secrets.extend(is_secret(name, &value).then(|| value.clone()));
+                secrets.extend(in_value(name, &value).into_iter().map(String::from));
                 Some(value)
             })?;
         }
-        for (name, value) in self.env.iter().chain(&self.headers) {
-            if is_secret(name, value) {
-                // The token of `Bearer TOKEN` also turns up alone.
-                secrets.extend(value.split_whitespace().last().map(String::from));
-                secrets.push(value.clone());
-            }
-        }
-        secrets.extend(in_args(&self.args).into_iter().flatten().map(String::from));
-        secrets.extend(
-            self.url
-                .iter()
-                .flat_map(|url| in_url(url))
-                .map(String::from),
-        );
+        let values = self.env.iter().chain(&self.headers);
+        let found = (values.map(|(name, value)| in_value(name, value)))
+            .chain(in_args(&self.args))
+            .chain(self.url.as_deref().map(in_url));
+        secrets.extend(found.flatten().map(String::from));
         Ok(secrets)
     }
 }

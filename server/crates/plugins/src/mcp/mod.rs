@@ -12,7 +12,6 @@ mod offer;
 mod prompt;
 mod schema;
 mod search;
-mod secrets;
 mod server;
 mod stdio;
 

@@ -7,6 +7,7 @@ pub mod disk;
 pub mod events;
 pub mod http_client;
 pub mod provider_error;
+pub mod secrets;
 pub mod shown;
 pub mod syntax;
 pub mod text;
