@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use belay_kernel::View;
@@ -116,7 +116,8 @@ pub fn search(view: &View, words: &str, limit: u16, json: bool) -> Result<ExitCo
 
 /// A time of the log, in the user's zone.
 fn minute(time: u64) -> Result<String> {
-    let time = Timestamp::from_millisecond(time as i64)?.to_zoned(TimeZone::system());
+    static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
+    let time = ZONE.to_datetime(Timestamp::from_millisecond(time as i64)?);
     Ok(time.strftime("%F %R").to_string())
 }
 

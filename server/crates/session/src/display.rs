@@ -32,7 +32,11 @@ pub fn json(text: &str) -> Cow<'_, str> {
 pub fn shorten(text: &str, limit: usize) -> String {
     let text = text.trim();
     let first = text.lines().next().unwrap_or_default();
-    let mut short: String = first.chars().take(limit).collect();
+    let end = first
+        .char_indices()
+        .nth(limit)
+        .map_or(first.len(), |it| it.0);
+    let mut short = first[..end].to_owned();
     if short.len() < text.len() {
         short.push('…');
     }
@@ -82,7 +86,7 @@ pub fn fence(content: &str) -> String {
 }
 
 fn replace(text: &str, acts: impl Fn(char) -> bool, by: impl Fn(char) -> String) -> Cow<'_, str> {
-    if !text.contains(&acts) {
+    if text.bytes().all(|it| matches!(it, b' '..=b'~')) || !text.contains(&acts) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len());

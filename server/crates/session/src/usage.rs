@@ -72,11 +72,12 @@ pub fn totals_text(totals: &Totals) -> Option<String> {
 }
 
 pub fn tokens_text(tokens: u64) -> String {
-    match tokens {
-        ..1000 => tokens.to_string(),
-        1000..999_950 => format!("{:.1}k", tokens as f64 / 1e3),
-        _ => format!("{:.1}M", tokens as f64 / 1e6),
-    }
+    let (tenths, unit) = match tokens {
+        ..1000 => return tokens.to_string(),
+        1000..999_950 => ((tokens + 50) / 100, 'k'),
+        _ => (tokens.saturating_add(50_000) / 100_000, 'M'),
+    };
+    format!("{}.{}{unit}", tenths / 10, tenths % 10)
 }
 
 pub fn dollars_text(dollars: f64) -> String {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use belay_protocol::{AssistantMessage, Feature};
 use belay_session::{Encoder, Extras, Message};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::dialects::decoding::text;
@@ -19,6 +20,43 @@ pub struct ChatEncoder {
     owed: usize,
     /// A result takes only text, so its images follow the last result in a user's message.
     images: Vec<Value>,
+}
+
+/// The messages that a long session is made of. They borrow, as a resume encodes all of them.
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+enum Wire<'a> {
+    Assistant {
+        content: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        reasoning_details: Vec<&'a Value>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<WireCall<'a>>,
+    },
+    Tool {
+        tool_call_id: Cow<'a, str>,
+        content: Cow<'a, str>,
+    },
+    User {
+        content: Value,
+    },
+}
+
+#[derive(Serialize)]
+struct WireCall<'a> {
+    id: Cow<'a, str>,
+    r#type: &'static str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    extra_content: Value,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: &'a str,
 }
 
 impl Encoder for ChatEncoder {
@@ -52,12 +90,11 @@ impl Encoder for ChatEncoder {
         let wire = match &message {
             Message::User(text) => {
                 let content = self.target.content(text, &extras);
-                match content.images.is_empty() {
-                    true => json!({ "role": "user", "content": content.text }),
-                    false => {
-                        json!({ "role": "user", "content": parts(&content.text, &content.images) })
-                    }
-                }
+                let content = match content.images.is_empty() {
+                    true => content.text.into(),
+                    false => parts(&content.text, &content.images).into(),
+                };
+                Wire::User { content }
             }
             Message::Assistant(message) => {
                 self.owed = message.calls.len();
@@ -73,14 +110,16 @@ impl Encoder for ChatEncoder {
                         .extend(parts(&format!("From call {id}:"), &content.images));
                 }
                 self.owed = self.owed.saturating_sub(1);
-                json!({ "role": "tool", "tool_call_id": id, "content": content.text })
+                Wire::Tool {
+                    tool_call_id: id,
+                    content: content.text,
+                }
             }
         };
         self.messages.push(&wire, out);
         if self.owed == 0 && !self.images.is_empty() {
-            let images = std::mem::take(&mut self.images);
-            self.messages
-                .push(&json!({ "role": "user", "content": images }), out);
+            let content = std::mem::take(&mut self.images).into();
+            self.messages.push(&Wire::User { content }, out);
         }
     }
 
@@ -99,7 +138,7 @@ impl ChatEncoder {
         }
     }
 
-    fn assistant(&self, message: &AssistantMessage, extras: &Extras<'_>) -> Value {
+    fn assistant<'a>(&self, message: &'a AssistantMessage, extras: &Extras<'_>) -> Wire<'a> {
         let (mut details, mut calls) = (Vec::new(), Vec::new());
         for piece in self.target.pieces(message, !extras.plain) {
             match piece {
@@ -109,33 +148,32 @@ impl ChatEncoder {
                 Piece::Reasoning(data) => details.push(data),
                 Piece::Text(..) => {}
                 Piece::Call(call, signature) => {
-                    let function = json!({ "name": call.name, "arguments": arguments(call).0 });
-                    let mut wire =
-                        json!({ "id": id(&call.id), "type": "function", "function": function });
-                    if !signature.is_null() {
-                        wire["extra_content"] = signature.clone();
-                    } else if calls.is_empty() && self.target.has(Feature::SignedCalls) {
-                        wire["extra_content"] =
-                            json!({ "google": { "thought_signature": UNSIGNED } });
-                    }
-                    calls.push(wire);
+                    let unsigned = calls.is_empty() && self.target.has(Feature::SignedCalls);
+                    calls.push(WireCall {
+                        id: id(&call.id),
+                        r#type: "function",
+                        function: Function {
+                            name: &call.name,
+                            arguments: arguments(call).0,
+                        },
+                        extra_content: match signature.is_null() && unsigned {
+                            true => json!({ "google": { "thought_signature": UNSIGNED } }),
+                            false => signature.clone(),
+                        },
+                    });
                 }
             }
         }
-        let mut wire = json!({ "role": "assistant", "content": message.text });
         // Reasoning that came with data of its own goes back only in that form.
         let own = self.target.own(message).filter(|own| own.parts.is_empty());
         let reasoning = own.map_or("", |_| &message.reasoning);
-        if !reasoning.is_empty() || self.target.has(Feature::ReasoningAlways) {
-            wire["reasoning_content"] = reasoning.into();
+        let reasons = !reasoning.is_empty() || self.target.has(Feature::ReasoningAlways);
+        Wire::Assistant {
+            content: &message.text,
+            reasoning_content: reasons.then_some(reasoning),
+            reasoning_details: details,
+            tool_calls: calls,
         }
-        if !details.is_empty() {
-            wire["reasoning_details"] = json!(details);
-        }
-        if !calls.is_empty() {
-            wire["tool_calls"] = calls.into();
-        }
-        wire
     }
 }
 
