@@ -84,9 +84,10 @@ fn a_silent_worker_is_given_up() {
     let far = Far::new();
     let world = far.world(&after("echo $$ > pid", &far.env()), "silence_ms = 2000");
     world.write(far.root.join("a.txt"), "one\n");
-    let pid = world.path("pid");
+    let (pid, stopped) = (world.path("pid"), world.path("stopped"));
     let model = Model::respond(move |request| {
         if request.number == 1 {
+            fs::copy(&pid, &stopped).unwrap();
             let worker = fs::read_to_string(&pid).unwrap().trim().parse().unwrap();
             kill_process(Pid::from_raw(worker).unwrap(), Signal::STOP).unwrap();
         }
@@ -102,6 +103,8 @@ fn a_silent_worker_is_given_up() {
         results[0].text.starts_with("TOOL_OUTCOME_UNKNOWN") && results[0].text.contains("silent")
     );
     assert_eq!(results[1].text, "one\n");
+    let folder = format!("/proc/{}/cwd", world.read("stopped").trim());
+    wait_until("the end of the worker", || fs::read_link(&folder).is_err());
 }
 
 #[test]

@@ -88,8 +88,7 @@ impl Plugin for Presets {
 }
 
 fn preset(config: Config) -> Preset {
-    let matchers = |all: Vec<Pattern>| all.iter().map(|it| it.0.compile_matcher()).collect();
-    let (prompt, tools) = (config.prompt, config.tools.map(matchers));
+    let (prompt, tools) = (config.prompt, config.tools);
     let settings = [
         (crate::model::MODEL_KEY, config.model),
         (Mode::KEY, config.mode.map(|mode| mode.name().into())),
@@ -112,7 +111,7 @@ fn preset(config: Config) -> Preset {
 /// A preset's part in the session's scope.
 struct InForce {
     prompt: Option<String>,
-    tools: Option<Arc<[GlobMatcher]>>,
+    tools: Option<Vec<Pattern>>,
 }
 
 impl Plugin for InForce {
@@ -127,7 +126,8 @@ impl Plugin for InForce {
                 Arc::new(PromptSection(prompt.clone())),
             );
         }
-        if let Some(kept) = self.tools.clone() {
+        if let Some(tools) = &self.tools {
+            let kept: Arc<[_]> = tools.iter().map(|it| it.0.compile_matcher()).collect();
             let check = Arc::new(Unmatched(kept.clone(), AtomicBool::default()));
             cx.on::<dyn OnRequest>(Order::EARLY, check);
             cx.hide::<dyn Tool>(move |name| !kept.iter().any(|it| it.is_match(name)));

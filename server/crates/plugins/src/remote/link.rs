@@ -155,6 +155,8 @@ async fn deliver(
         "the link to the other machine was lost ({error}{words})"
     ));
     drop(inbox);
+    // One that hangs would outlive a belay that exits while it waits here.
+    prefix.has_worker &= error.kind() != std::io::ErrorKind::TimedOut;
     prefix.end().await;
 }
 

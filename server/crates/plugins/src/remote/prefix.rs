@@ -28,7 +28,7 @@ pub struct Prefix {
     /// The end of its output before the greeting.
     noise: Vec<u8>,
     /// A worker ends by itself when its input closes, and has a sandbox to clear away first.
-    has_worker: bool,
+    pub has_worker: bool,
 }
 
 impl Prefix {

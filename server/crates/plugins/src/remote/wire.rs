@@ -129,7 +129,8 @@ impl<R: AsyncRead + Unpin> Inbox<R> {
                 Ok(read) => self.heard = read.map(|_| Instant::now())?,
                 Err(_) => {
                     let ms = self.silence.as_millis();
-                    return Err(io::Error::other(format!("it was silent for {ms} ms")));
+                    let why = format!("it was silent for {ms} ms");
+                    return Err(io::Error::new(io::ErrorKind::TimedOut, why));
                 }
             }
         }
