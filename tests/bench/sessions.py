@@ -63,6 +63,8 @@ def measure(binary: Path, home: Path, workspace: Path, steps: int, window: int) 
         print(f"{stage}: {events} events in {log.stat().st_size // 1000} kB")
         for step in [1, steps // 2, steps]:
             report("request", session, "--step", str(step))
+        if window != WINDOW:
+            report("replay", session)
         report("fork", session, "--at", str(int(events) - 20))
         report(*run, "--resume", "last", "Go on.")  # in the latest fork
     if window == WINDOW:
