@@ -60,6 +60,28 @@ fn deleting_shrinks_the_file_once_no_fork_needs_the_content() {
 }
 
 #[test]
+fn no_byte_of_a_deleted_session_stays_on_disk() {
+    for archived in [false, true] {
+        let world = World::new();
+        say(&world, &["Another."], [Reply::text("Yes.")]);
+        let long = "A zebra! ".repeat(2000);
+        let replies = [write("zebra.txt", &long), Reply::text(&long)];
+        say(&world, &["The word is zebra."], replies);
+        let id = latest(&world);
+        say(&world, &["A third."], [Reply::text("Yes.")]);
+        world.run(&["search", "zebra"]).ok();
+        if archived {
+            age(&world, &id, 8);
+            world.run(&["archive"]).ok();
+        }
+        world.run(&["delete", &id]).ok();
+        let mut grep = world.program("grep");
+        let found = grep.args(["-rl", "zebra"]).arg(&world.belay_home).output();
+        assert_eq!(String::from_utf8(found.unwrap().stdout).unwrap(), "");
+    }
+}
+
+#[test]
 fn only_a_session_idle_for_a_week_is_archived_and_it_goes_on_as_before() {
     let world = World::new();
     let answer = (0..3000).fold(Reply::empty(), |reply, _| reply.and_text("word "));

@@ -91,8 +91,10 @@ impl Db {
             newer if newer > FORMAT => return Err(Failure::Newer(newer)),
             _ => return Err(Failure::Damaged("it is not a belay log".into())),
         }
+        // `FAST` wipes what leaves a page that is written anyway. A delete cuts the free pages off.
         sql.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512",
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;
+            PRAGMA secure_delete = FAST",
         )?;
         sql.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
         sql.set_prepared_statement_cache_capacity(32);
