@@ -1,6 +1,6 @@
 //! `belay diff`: where two sessions part, and what each said, spent and changed from there on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -26,13 +26,57 @@ struct Side {
     files: BTreeMap<String, FsWrite>,
 }
 
+/// One log's writes, each with its time, and the subagents that worked on the same files.
+#[derive(Default)]
+struct Changes {
+    writes: Vec<(u64, FsWrite)>,
+    subagents: Vec<SessionId>,
+    /// Never less than an earlier event's, whatever the clock did.
+    time: u64,
+}
+
+impl Changes {
+    fn apply(&mut self, event: &Event) {
+        self.time = self.time.max(event.time);
+        match &event.body {
+            // So far it was the past that a fork shares.
+            Body::SessionParent(_) => *self = Self::default(),
+            Body::FsWrite(write) => self.writes.push((self.time, write.clone())),
+            Body::SubagentStart(it) if !it.copy => self.subagents.extend(it.session.clone()),
+            _ => {}
+        }
+    }
+
+    fn with_subagents(mut self, store: &dyn Store, id: &SessionId) -> Result<Vec<FsWrite>> {
+        let mut seen = HashSet::from([id.clone()]);
+        while let Some(child) = self.subagents.pop() {
+            if seen.insert(child.clone()) && store.resolve(&child.0).is_ok() {
+                let mut own = Self::default();
+                store.scan(&child, 0, &mut |event| {
+                    own.apply(&event);
+                    true
+                })?;
+                self.writes.extend(own.writes);
+                self.subagents.extend(own.subagents);
+            }
+        }
+        self.writes.sort_by_key(|(time, _)| *time);
+        Ok(self.writes.into_iter().map(|(_, write)| write).collect())
+    }
+}
+
 impl Side {
     fn read(store: &dyn Store, id: &SessionId, after: Seq) -> Result<Self> {
-        let mut side = Self::default();
+        let (mut side, mut changes) = (Self::default(), Changes::default());
         store.scan(id, after, &mut |event| {
+            changes.apply(&event);
             side.apply(event);
             true
         })?;
+        for write in changes.with_subagents(store, id)? {
+            let (file, after) = (side.files.entry(write.path.clone()), write.after.clone());
+            file.or_insert(write).after = after;
+        }
         side.files.retain(|_, write| write.before != write.after);
         Ok(side)
     }
@@ -46,10 +90,6 @@ impl Side {
             Body::UserMessage(it) if it.source.is_none() => say(format!("> {}", it.text)),
             Body::AssistantMessage(it) if !it.text.trim().is_empty() => say(it.text.clone()),
             Body::ToolCall(call) => say(format!("· {} {}", call.name, call.title)),
-            Body::FsWrite(write) => {
-                let file = self.files.entry(write.path.clone());
-                file.or_insert_with(|| write.clone()).after = write.after.clone();
-            }
             _ => {}
         }
         self.state.apply(&Arc::new(event));

@@ -35,6 +35,10 @@ impl Scratch {
             !session.events.iter().any(|event| is_remote(&event.body)),
             "this session worked on another machine, whose files cannot be copied to run its tools again"
         );
+        anyhow::ensure!(
+            session.subagents.is_empty(),
+            "this session has subagents, whose tools cannot run again without a model; replay it without --live-tools"
+        );
         let folder = tempfile::Builder::new().prefix("belay-replay-").tempdir()?;
         let workspace = Workspace {
             opened: None,

@@ -99,3 +99,21 @@ fn a_rule_that_was_allowed_before_an_import_allows_nothing_after_it() {
         assert!(!to.exists("made"));
     }
 }
+
+#[test]
+fn an_interrupted_workflow_does_not_go_on_where_it_is_imported() {
+    let model = Model::respond(|_| Reply::text("Seen."));
+    let [from, to] = [(); 2].map(|()| World::new().with_model(&model));
+    let code = "await tools.bash({command: 'touch began; sleep 90'}).catch(() => {});
+        await tools.delete({path: 'mine'})";
+    from.write(".belay/workflows/slow.js", code);
+    let running = from.spawn(&["run", "/slow", "--approve", "all"]);
+    wait_until("the command", || from.exists("began"));
+    running.interrupt().fails(130);
+    to.write("mine", "mine\n");
+    import(&from, &to, str::to_owned);
+    to.run(&["run", "--resume", "last"]);
+    let refusal = to.run(&["run", "/workflow resume", "--resume", "last"]);
+    assert!(refusal.fails(2).contains("no workflow"));
+    assert!(to.exists("mine") && !to.exists("began"));
+}

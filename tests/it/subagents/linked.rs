@@ -47,6 +47,22 @@ fn assert_reverted(world: &World) {
 }
 
 #[test]
+fn a_diff_covers_the_children_and_live_tools_ask_no_model_for_them() {
+    let model = family();
+    let (world, asked) = (worked(&model), model.requests().len());
+    let parent: Value = serde_json::from_str(&world.run(&["sessions", "--json"]).ok()).unwrap();
+    let parent = parent["id"].as_str().unwrap();
+    let fork = world.run(&["fork", parent, "--at", "1"]).ok();
+    let diff = world.run(&["diff", fork.trim(), parent]).ok();
+    for wanted in ["changed x", "changed y", "-one", "+five"] {
+        assert!(diff.contains(wanted), "{wanted}: {diff}");
+    }
+    let live = world.run(&["replay", parent, "--live-tools"]);
+    assert!(live.code != Some(0) && (live.stdout + &live.stderr).contains("has subagents"));
+    assert_eq!(model.requests().len(), asked);
+}
+
+#[test]
 fn revert_and_delete_cover_the_children_and_a_fork_keeps_them() {
     let model = family();
     let world = worked(&model);

@@ -113,13 +113,13 @@ pub struct Replayed {
 /// with one thread, on which tasks run in a fixed order.
 pub async fn replay(session: Export, what_if: &WhatIf) -> AgentResult<Replayed> {
     let mut replayed = replay_one(&session, &session.events, what_if).await?;
-    // Their presets are their own, and live tools have run them anew.
+    // Their presets are their own.
     let what_if = &WhatIf {
         preset: None,
         ..what_if.clone()
     };
     for (at, child) in session.subagents.iter().enumerate() {
-        if replayed.divergence.is_some() || what_if.tools.is_some() {
+        if replayed.divergence.is_some() {
             break;
         }
         let found = replay_one(&session, &session.whole(Some(at)), what_if).await?;

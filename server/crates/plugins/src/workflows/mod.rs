@@ -63,10 +63,19 @@ struct Runs {
     queued: VecDeque<Run>,
     /// The latest one and its `tool/call`, unless it came to an end of its own.
     unfinished: Option<(Seq, Run)>,
+    /// It came from the queue. An import holds that back, so a file's script never runs here.
+    is_own: bool,
     /// No other turn has begun since the latest one's.
     is_last: bool,
     /// Results that the model has yet to read.
     untold: Vec<String>,
+}
+
+impl Runs {
+    /// None while a workflow is about to run, so that no call can be made twice.
+    fn cut_short(&self) -> Option<&(Seq, Run)> {
+        (self.unfinished.as_ref()).filter(|_| self.is_own && self.queued.is_empty())
+    }
 }
 
 impl Fold for Runs {
@@ -81,7 +90,7 @@ impl Fold for Runs {
                 name,
                 ..
             }) if name == CALL => {
-                self.queued.pop_front();
+                self.is_own = self.queued.pop_front().is_some();
                 self.unfinished = serde_json::from_str(run).ok().map(|run| (event.seq, run));
                 self.is_last = true;
             }
@@ -117,8 +126,7 @@ impl Fold for Runs {
 
 /// Whether the session's last turn was a workflow that a crash or a cancel cut short.
 pub fn broke_off(session: &Session) -> bool {
-    let broke_off =
-        |runs: &Runs| runs.is_last && runs.unfinished.is_some() && runs.queued.is_empty();
+    let broke_off = |runs: &Runs| runs.is_last && runs.cut_short().is_some();
     session.fold(broke_off).unwrap_or(false)
 }
 
@@ -160,10 +168,11 @@ impl SlashCommand for Workflows {
     }
 }
 
-/// There is none while a workflow runs or is about to, so that no call can be made twice.
+/// There is none while a workflow runs.
 fn resumable(session: &Session) -> Option<Run> {
-    let idle = |runs: &Runs| runs.unfinished.clone().filter(|_| runs.queued.is_empty());
-    let (seq, mut run) = session.fold(idle).ok()??;
+    let (seq, mut run) = session
+        .fold(|runs: &Runs| runs.cut_short().cloned())
+        .ok()??;
     run.resumes.get_or_insert(seq);
     session
         .state(|state| state.open_call(seq).is_none())
