@@ -32,7 +32,14 @@ pub async fn revert(view: &View, args: Revert) -> Result<ExitCode> {
         screen.line(&[(style::DIM, verb), (style::PLAIN, &workspace.display(path))]);
     }
     if decided.files.is_empty() && decided.left.is_empty() {
-        screen.line(&[(style::DIM, "There is nothing to take back.")]);
+        let nothing = match args.undo {
+            true => "There is nothing to bring back; only the latest revert can be undone.",
+            false => "There is nothing to take back.",
+        };
+        screen.line(&[(style::DIM, nothing)]);
+    } else if !decided.files.is_empty() && !args.undo && screen.is_terminal() {
+        let hint = format!("`belay revert {id} --undo` brings that back.");
+        screen.line(&[(style::DIM, &hint)]);
     }
     let status = screen.finish()?;
     for left in &decided.left {

@@ -61,7 +61,8 @@ fn a_key_stays_behind_and_is_never_reverted_to_a_placeholder() {
     let real = format!("new\nKEY={KEY}\n");
     to.write("env", &real);
     import(&to, &file);
-    to.run(&["revert", "last"]);
+    let left = to.run(&["revert", "last"]).fails(1);
+    assert!(left.contains("without its versions"), "{left}");
     assert_eq!(to.read("env"), real);
 }
 

@@ -1,6 +1,7 @@
 //! `belay revert`, judged by the files that it leaves.
 
 mod imported;
+mod only_copies;
 mod origin;
 mod shell;
 
@@ -67,6 +68,20 @@ fn only_the_agents_lines_go_back_and_a_revert_can_be_undone() {
             told.contains("Too loud.\na.txt") && told.contains("undid"),
             "{told}"
         );
+    }
+}
+
+#[test]
+fn old_lines_come_back_with_the_endings_that_the_file_has_been_given_since() {
+    let crlf = TEXT.replace('\n', "\r\n");
+    for (was, is, [from, to]) in [
+        (TEXT, &*crlf, ["\n", "\r\n"]),
+        (&crlf, TEXT, ["\r\n", "\n"]),
+    ] {
+        let world = edited(was);
+        world.write("a.txt", world.read("a.txt").replace(from, to));
+        revert(&world, &[]).ok();
+        assert_eq!(world.read("a.txt"), is);
     }
 }
 

@@ -124,7 +124,7 @@ fn a_killed_command_is_not_blamed_for_what_follows_a_later_baseline() {
     let id = listed["id"].as_str().unwrap();
     world.calls([bash("true")]);
     world.write("users", "mine\n");
-    world.run(&["revert", id, "--doubtful"]).ok();
+    world.run(&["revert", id, "--doubtful"]).fails(1);
     assert_eq!(world.read("users"), "mine\n");
     assert!(world.run(&["log", id]).ok().contains("cannot be reviewed"));
 }

@@ -206,3 +206,25 @@ fn an_ignored_file_that_the_copy_lacked_is_not_replaced() {
     assert_eq!(world.read(".env"), "mine\n");
     assert_eq!(world.read(kept(&result).join(".env")), "theirs\n");
 }
+
+#[test]
+fn work_moved_to_an_ignored_place_is_kept_and_a_file_can_replace_a_folder() {
+    let script = "echo work >>a; mkdir old; mv a old/a; touch old/junk; rm -r d; echo file >d
+        echo odd >$'caf\\351'";
+    let model = cast([
+        ("Task P", vec![in_copies(["Task A"])]),
+        ("Task A", vec![bash(script)]),
+    ]);
+    let world = World::new().with_model(&model);
+    for (name, text) in [("a", "a\n"), ("d/x", "x\n"), (".gitignore", "old\n")] {
+        world.write(name, text);
+    }
+    world.run(&["run", "Task P", "--approve", "all"]).ok();
+    let result = results_of(&world, "last").remove(0).text;
+    assert!(
+        result.contains("Not merged: caf\u{fffd}, old/a."),
+        "{result}"
+    );
+    assert_eq!(world.read(kept(&result).join("old/a")), "a\nwork\n");
+    assert_eq!(world.read("d"), "file\n");
+}

@@ -34,10 +34,15 @@ impl Changes for LoggedChanges {
         let path = &planned.path;
         // Reading again would cost a round trip, and a write to a file that has changed is refused anyway.
         let mut hopeful = by.view.get::<Elsewhere>().is_ok() && planned.before != planned.after;
+        let makes_a_file = planned.before.is_none() && planned.after.is_some();
         for _ in 0..ATTEMPTS {
             let current = match std::mem::take(&mut hopeful) {
                 true => planned.before.clone(),
-                false => fs.read(path, MAX_FILE).await?,
+                false => match fs.read(path, MAX_FILE).await {
+                    // Taking a folder's files away leaves the folder, where a file may belong.
+                    Err(_) if makes_a_file && fs.remove_empty(path).await.is_ok() => None,
+                    read => read?,
+                },
             };
             let change = rebase(&planned, current)?;
             if change.before == change.after {

@@ -46,6 +46,8 @@ pub trait FileSystem: Send + Sync {
     /// Makes missing folders.
     async fn write(&self, path: &Path, expected: Option<&str>, bytes: &[u8]) -> FsResult<Written>;
     async fn remove(&self, path: &Path, expected: &str) -> FsResult<Written>;
+    /// Removes a folder that holds nothing but empty folders.
+    async fn remove_empty(&self, folder: &Path) -> FsResult<()>;
     /// Moves a file that has the hash `expected`. It never replaces one, and makes missing folders.
     async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written>;
     /// A regular file's nine permission bits.

@@ -80,6 +80,10 @@ impl FileSystem for Layered {
         written
     }
 
+    async fn remove_empty(&self, folder: &Path) -> FsResult<()> {
+        self.0.disk().remove_empty(folder).await
+    }
+
     async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written> {
         self.refuse_if_unsaved(from).await?;
         self.refuse_if_unsaved(to).await?;

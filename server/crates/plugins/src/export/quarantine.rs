@@ -9,6 +9,8 @@ use belay_seams::file_of;
 use belay_session::{PLAIN_UNTIL, TITLE_KEY};
 use serde_json::Value;
 
+use crate::events::UNRECORDED;
+
 const PLUGIN: &str = "import";
 /// No rule begins like this, so a marked one allows nothing.
 const MARK: &str = "(imported) ";
@@ -39,7 +41,13 @@ pub(super) fn admit(body: &mut Body, from: &Path, to: &Path, whole: impl Fn(&Bod
 }
 
 fn hold(body: &mut Body) {
-    let (plugin, value) = (PLUGIN.into(), serde_json::json!(body));
+    let (plugin, mut value) = (PLUGIN.into(), serde_json::json!(body));
+    if let Body::FsWrite(write) = body {
+        value[UNRECORDED] = Value::String(format!(
+            "The change to {} cannot be reverted: it was imported without its versions, or is to a place that an import may not touch.",
+            write.path
+        ));
+    }
     *body = PluginRecord { plugin, value }.into();
 }
 

@@ -81,6 +81,11 @@ impl FileSystem for Disk {
         Ok(Written::default())
     }
 
+    async fn remove_empty(&self, folder: &Path) -> FsResult<()> {
+        let folder = folder.to_owned();
+        blocking(move || write::remove_empty(&folder).map_err(at(&folder))).await
+    }
+
     async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written> {
         let (from, to, expected) = (from.to_owned(), to.to_owned(), expected.to_owned());
         blocking(move || write::rename(&from, &to, &expected)).await?;

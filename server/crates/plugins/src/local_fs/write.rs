@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, XattrFlags};
 use rustix::io::Errno;
 
-use crate::disk::path::Entry;
+use crate::disk::path::{self, Entry};
 use crate::disk::{at, read_all};
 
 /// Held from a comparison to its change, so that two sessions cannot both pass the comparison.
@@ -57,6 +57,21 @@ pub fn remove(path: &Path, expected: &str) -> FsResult<()> {
     fs::unlinkat(&entry.folder, entry.name, AtFlags::empty()).map_err(at(path))?;
     drop(comparing);
     entry.sync_folder();
+    Ok(())
+}
+
+/// It looks at the whole tree first, so one that holds a file stays as it is.
+pub fn remove_empty(folder: &Path) -> io::Result<()> {
+    let mut folders = vec![folder.to_owned()];
+    let mut next = 0;
+    while let Some(folder) = folders.get(next).cloned() {
+        folders.extend(path::list(&folder)?.iter().map(|name| folder.join(name)));
+        next += 1;
+    }
+    for folder in folders.iter().rev() {
+        let entry = Entry::find(folder, false)?;
+        fs::unlinkat(&entry.folder, entry.name, AtFlags::REMOVEDIR)?;
+    }
     Ok(())
 }
 

@@ -141,6 +141,10 @@ impl FileSystem for Files {
             .await
     }
 
+    async fn remove_empty(&self, folder: &Path) -> FsResult<()> {
+        self.ask(Operation::RemoveEmpty(folder.into())).await
+    }
+
     async fn rename(&self, from: &Path, to: &Path, expected: &str) -> FsResult<Written> {
         self.ask(Operation::Rename(from.into(), to.into(), expected.into()))
             .await

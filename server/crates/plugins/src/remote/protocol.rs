@@ -83,6 +83,7 @@ pub enum Operation {
     Lines(PathBuf, LineRange),
     Write(PathBuf, Option<String>),
     Remove(PathBuf, String),
+    RemoveEmpty(PathBuf),
     Rename(PathBuf, PathBuf, String),
     Mode(PathBuf),
     SetMode(PathBuf, u32),

@@ -227,6 +227,7 @@ impl Call {
             Lines(path, range) => self.answer(fs.read_lines(&path, range).await?),
             Write(path, old) => self.answer(fs.write(&path, old.as_deref(), &body).await?),
             Remove(path, old) => self.answer(fs.remove(&path, &old).await?),
+            RemoveEmpty(folder) => (fs.remove_empty(&folder).await).and_then(|()| self.answer(())),
             Rename(from, to, old) => self.answer(fs.rename(&from, &to, &old).await?),
             Mode(path) => self.answer(fs.mode(&path).await?),
             SetMode(path, mode) => fs

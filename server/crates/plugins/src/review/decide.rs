@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use belay_protocol::{ReviewKeep, ReviewRevert, SessionId};
 use belay_seams::*;
-use futures::future::join_all;
 
 use super::history::{decode, owner};
 use super::ledger::{Origin, Tracked};
-use super::restore::{batches, overlap, tell};
+use super::order::{Fate, Task};
+use super::restore::{overlap, tell};
 use super::{Reviewer, placed};
 
 /// The most bytes of a message to the model that quote reverted lines.
@@ -92,32 +92,48 @@ impl Reviewer {
             Selection::Turn(..) => self.files()?,
         };
         let (which, reason) = (&which, &reason);
-        let one = |path: PathBuf| async move {
+        let mut tasks = Vec::new();
+        for path in files {
+            let (fate, input) = (self.fate(verdict, which, &path).await, ());
+            tasks.push(Task { path, fate, input });
+        }
+        let one = |path: PathBuf, ()| async move {
             let mut said = Said::default();
             let done = self
                 .decide_file(verdict, which, &path, reason, &mut said)
                 .await;
-            (path, said, done)
+            let done = done.unwrap_or_else(|error| {
+                let name = self.workspace.display(&path);
+                said.left.push(format!("{name}: {error}."));
+                false
+            });
+            (said.left, (done.then_some(path), said.reports))
         };
-        let (mut decided, mut told) = (Decided::default(), Told::default());
-        for batch in batches(files, PathBuf::as_path) {
-            let batch = Vec::from_iter(batch.into_iter().map(one));
-            for (path, said, done) in join_all(batch).await {
-                decided.left.extend(said.left);
-                let mut reports = said.reports.into_iter();
-                match reports
-                    .try_for_each(|(agent, text)| told.tell(agent, text))
-                    .and(done)
-                {
-                    Ok(true) => decided.files.push(path),
-                    Ok(false) => {}
-                    Err(error) => decided
-                        .left
-                        .push(format!("{}: {error}.", self.workspace.display(&path))),
-                }
+        let (left, outcomes) = self.in_order(tasks, false, one).await;
+        let (mut files, mut told) = (Vec::new(), Told::default());
+        for (path, reports) in outcomes {
+            files.extend(path);
+            for (agent, text) in reports {
+                told.tell(agent, text)?;
             }
         }
-        told.finish().map(|()| decided)
+        told.finish().map(|()| Decided { files, left })
+    }
+
+    /// A history that cannot be read is reported when its file's turn comes.
+    async fn fate(&self, verdict: Verdict, which: &Selection, path: &Path) -> Fate {
+        if verdict == Verdict::Keep {
+            return Fate::Other;
+        }
+        let which = which.clone();
+        let fate = self.history(path, move |history, _| {
+            let hunk = history.ledger.hunks.iter().find(|it| selects(&which, it));
+            Ok(hunk.map(|hunk| {
+                let (first, last) = (&hunk.parts[0].origin, &hunk.latest().origin);
+                Fate::of((first, hunk.existed), (last, hunk.exists))
+            }))
+        });
+        fate.await.ok().flatten().unwrap_or(Fate::Other)
     }
 
     /// Returns whether anything was decided.
@@ -183,7 +199,7 @@ impl Reviewer {
             .filter(|hunk| !hunk.parts.iter().any(|part| going.contains(&part.id)))
         {
             let line = hunk.lines.start + 1;
-            let doubt = "may not be the agent's change, so it was left. Revert that hunk by itself";
+            let doubt = "may not be the agent's change, or may be an only copy, so it was left. Revert that hunk by itself";
             left.push(match unconfirmed(hunk) {
                 true => format!("{name}:{line} {doubt}."),
                 false => overlap(&name, hunk),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use belay_protocol::{Seq, SessionId};
 
 use super::follow::follow;
-use super::lines::{Edit, Lines, bare, edits, join, shared_ends, shifted, split};
+use super::lines::{Edit, Lines, bare, conform, edits, join, shared_ends, shifted, split};
 
 /// An `fs/write` of the agent's.
 #[derive(Debug)]
@@ -173,8 +173,14 @@ impl Ledger {
     /// The text with the old lines in place of these hunks, which are in order and not edited.
     pub fn without(&self, hunks: &[Tracked]) -> Option<Vec<u8>> {
         let lines = split(self.text.as_deref().unwrap_or_default());
+        let conformed = |hunk: &Tracked| Tracked {
+            old: conform(&hunk.old, &hunk.new, &lines[hunk.lines.clone()])
+                .map_or(hunk.old.clone(), Arc::from),
+            ..hunk.clone()
+        };
+        let hunks = Vec::from_iter(hunks.iter().map(conformed));
         let existed = hunks.iter().all(|hunk| hunk.existed);
-        existed.then(|| join(&restore(&lines, 0..lines.len(), hunks)))
+        existed.then(|| join(&restore(&lines, 0..lines.len(), &hunks)))
     }
 
     fn settle(&mut self, text: Option<Arc<[u8]>>) {

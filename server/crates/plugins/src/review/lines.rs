@@ -24,6 +24,21 @@ fn without_ending(line: &[u8]) -> &[u8] {
     line.strip_suffix(b"\r").unwrap_or(line)
 }
 
+fn ending(line: &[u8]) -> &[u8] {
+    &line[without_ending(line).len()..]
+}
+
+/// `old` with the endings of `now`, if somebody has converted the lines `new` to those.
+pub fn conform(old: &[u8], new: &[u8], now: &Lines) -> Option<Vec<u8>> {
+    let (was, is) = (ending(split(new).first()?), ending(now.first()?));
+    let converted = |line| match ending(line) == was {
+        true => [without_ending(line), is].concat(),
+        false => line.to_vec(),
+    };
+    (was != is && !was.is_empty() && !is.is_empty())
+        .then(|| split(old).into_iter().flat_map(converted).collect())
+}
+
 /// Joins lines. One that ended its text, and no longer does, gets an ending.
 pub fn join(lines: &Lines) -> Vec<u8> {
     let crlf = lines.iter().any(|line| line.ends_with(b"\r\n"));

@@ -10,6 +10,7 @@ mod follow;
 mod history;
 mod ledger;
 mod lines;
+mod order;
 mod restore;
 mod rewind;
 mod stretch;
@@ -160,7 +161,7 @@ impl Reviewer {
         path: &Path,
     ) -> AgentResult<Option<Vec<u8>>> {
         let fs = far.map_or_else(|| self.scope.view().get(), Ok)?;
-        fs.read(path, MAX_FILE).await.map_err(invalid)
+        file_at(&*fs, path).await
     }
 
     /// Stored versions are exact, so they may hold keys.
@@ -189,7 +190,7 @@ impl Reviewer {
             old_text: self.readable(&hunk.old),
             reason: match hunk.doubtful() {
                 true => format!(
-                    "Perhaps not the agent's: this changed while its command ran. {}",
+                    "Perhaps not the agent's, or an only copy: this changed while its command ran. {}",
                     latest.origin.reason
                 ),
                 false => latest.origin.reason.clone(),
@@ -204,6 +205,14 @@ impl Reviewer {
             seq: latest.origin.seq,
             turn: latest.origin.turn,
         }
+    }
+}
+
+/// Where a folder stands there is no file.
+async fn file_at(fs: &dyn FileSystem, path: &Path) -> AgentResult<Option<Vec<u8>>> {
+    match fs.read(path, MAX_FILE).await {
+        Err(_) if fs.list(path).await.is_ok() => Ok(None),
+        read => read.map_err(invalid),
     }
 }
 

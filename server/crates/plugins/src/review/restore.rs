@@ -10,23 +10,6 @@ use belay_seams::*;
 use super::ledger::Tracked;
 use super::{ReviewPlugin, Reviewer, invalid};
 
-/// Files that are restored side by side, so that their waits for the disk overlap.
-const AT_ONCE: usize = 16;
-
-/// Cuts `files` into runs that may be restored at once: in none does one path lie inside another.
-pub fn batches<T>(files: Vec<T>, path: impl Fn(&T) -> &Path) -> Vec<Vec<T>> {
-    let mut batches = Vec::<Vec<T>>::new();
-    for file in files {
-        let new = path(&file);
-        let nested = |it: &T| new.starts_with(path(it)) || path(it).starts_with(new);
-        match batches.last_mut() {
-            Some(batch) if batch.len() < AT_ONCE && !batch.iter().any(nested) => batch.push(file),
-            _ => batches.push(vec![file]),
-        }
-    }
-    batches
-}
-
 impl Reviewer {
     /// A log may have been imported, so neither its paths nor its approvals prove anything.
     pub(super) async fn check_place(

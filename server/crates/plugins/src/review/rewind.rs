@@ -1,21 +1,21 @@
 //! Takes back a stretch of one session. It reads that session's log rather than the index of marks,
 //! so kept hunks and a fork's inherited past count too.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use belay_kernel::Plugin;
 use belay_protocol::{PluginRecord, ReviewRevert, SessionId};
 use belay_seams::*;
-use futures::future::join_all;
 use serde_json::json;
 
 use super::decide::MAX_QUOTED;
 use super::history::{decode, version};
 use super::ledger::Ledger;
-use super::restore::{batches, overlap, tell};
+use super::order::{Fate, Task};
+use super::restore::{overlap, tell};
 use super::stretch::{Collected, Reverted, Writes, collect};
-use super::{ReviewPlugin, Reviewer, aside, invalid};
+use super::{ReviewPlugin, Reviewer, aside, file_at};
 use crate::text::is_binary;
 
 /// What to make of one file.
@@ -56,22 +56,29 @@ impl Reviewer {
             files,
             reverted,
             apart,
+            unrecorded,
         } = aside(move || collect(&*store, &id, stretch)).await??;
-        let mut files = Vec::from_iter(files);
-        // A new file may stand where an old one needs a folder.
-        files.sort_by_key(|(_, writes)| writes[0].0.before.is_some());
+        let tasks = Vec::from_iter(files.into_iter().map(|(path, writes)| {
+            let ((first, maker), (last, ender)) = (&writes[0], &writes[writes.len() - 1]);
+            Task {
+                path: path.into(),
+                fate: Fate::of(
+                    (maker, first.before.is_some()),
+                    (ender, last.after.is_some()),
+                ),
+                input: writes,
+            }
+        }));
 
         let start = OnceLock::new();
         let (view, start, reverted, why) = (&view, &start, &reverted, &reason);
         // Gives what is left, and if the file was changed, its line for the model.
-        let one = |(path, writes): (String, Writes)| async move {
-            let (name, mut left) = (self.workspace.display(path.as_ref()), Vec::new());
+        let one = |path: PathBuf, writes: Writes| async move {
+            let (name, mut left) = (self.workspace.display(&path), Vec::new());
             let restoring = async {
-                self.check_place(session, view, path.as_ref()).await?;
+                self.check_place(session, view, &path).await?;
                 let (fs, reverted) = (view.get()?, reverted.clone());
-                let (plan, mode) = self
-                    .plan(fs, path.as_ref(), writes, reverted, confirmed)
-                    .await?;
+                let (plan, mode) = self.plan(fs, &path, writes, reverted, confirmed).await?;
                 left.extend(plan.left);
                 if plan.change.before == plan.change.after && mode.is_none() {
                     return Ok(None);
@@ -86,8 +93,12 @@ impl Reviewer {
                     .restore(session, undo.then_some(start), plan.change, mode)
                     .await?;
                 if !undo {
-                    let (path, hunks, reason) = (path.clone(), plan.hunks, why.clone());
-                    let hunks = if note.is_none() { hunks } else { Vec::new() };
+                    let (path, reason) = (path.to_string_lossy().into(), why.clone());
+                    let hunks = if note.is_none() {
+                        plan.hunks
+                    } else {
+                        Vec::new()
+                    };
                     session.append(ReviewRevert {
                         path,
                         hunks,
@@ -100,20 +111,17 @@ impl Reviewer {
                 left.push(format!("{name}: {error}."));
                 None
             });
-            (path, left, line)
+            (left, line.map(|line| (path, line)))
         };
         let (mut decided, mut told) = (Decided::default(), String::new());
-        for batch in batches(files, |(path, _)| Path::new(path)) {
-            let batch = Vec::from_iter(batch.into_iter().map(one));
-            for (path, left, line) in join_all(batch).await {
-                decided.left.extend(left);
-                let Some(line) = line else { continue };
-                decided.files.push(path.into());
-                if told.len() < MAX_QUOTED {
-                    told += line.trim_end();
-                    if told.len() >= MAX_QUOTED {
-                        told += "\n[and perhaps more]";
-                    }
+        let (left, changed) = self.in_order(tasks, confirmed, one).await;
+        decided.left = [unrecorded, left].concat();
+        for (path, line) in changed.into_iter().flatten() {
+            decided.files.push(path);
+            if told.len() < MAX_QUOTED {
+                told += line.trim_end();
+                if told.len() >= MAX_QUOTED {
+                    told += "\n[and perhaps more]";
                 }
             }
         }
@@ -157,10 +165,7 @@ impl Reviewer {
         reverted: Reverted,
         confirmed: bool,
     ) -> AgentResult<(Plan, Option<u32>)> {
-        let (name, file) = (
-            self.workspace.display(path),
-            fs.read(path, MAX_FILE).await.map_err(invalid)?,
-        );
+        let (name, file) = (self.workspace.display(path), file_at(&*fs, path).await?);
         let (writes, doubtful): (Writes, Writes) = writes
             .into_iter()
             .partition(|(it, _)| confirmed || !it.doubtful);
@@ -185,8 +190,8 @@ impl Reviewer {
                 || it.mode_after.is_some() && it.mode_after == found
         }) {
             plan.left.push(format!(
-                "{name} changed while a command ran, perhaps not by that command, so that change was left. \
-                `belay revert --doubtful` takes it back too."
+                "{name} changed while a command ran, and was left: that may not be the command's doing, \
+                or it may be the only copy of something. `belay revert --doubtful` takes it back too."
             ));
         }
         // A mode that the user has set since stays.

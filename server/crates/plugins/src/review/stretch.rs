@@ -9,6 +9,7 @@ use belay_seams::*;
 
 use super::ledger::Origin;
 use super::{ReviewPlugin, invalid};
+use crate::events::unrecorded_of;
 
 /// One file's writes, in order.
 pub type Writes = Vec<(FsWrite, Arc<Origin>)>;
@@ -49,11 +50,13 @@ pub struct Collected {
     pub reverted: Reverted,
     /// The subagents that it started on other machines.
     pub apart: Vec<SessionId>,
+    /// The changes that the log lacks, a sentence each.
+    pub unrecorded: Vec<String>,
 }
 
 /// The writes of a stretch that did not fail, by file.
 pub fn collect(store: &dyn Store, session: &SessionId, stretch: Stretch) -> AgentResult<Collected> {
-    let (mut writes, mut helpers) = (Vec::new(), Vec::new());
+    let (mut writes, mut helpers, mut unrecorded) = (Vec::new(), Vec::new(), Vec::new());
     let (mut last, mut step, mut turn, mut time, mut since) = (0, 0, 0, 0, u64::MAX);
     let (mut reverted, mut last_revert, mut undo) = (Vec::new(), None, None);
     store.scan(session, 0, &mut |event| {
@@ -79,6 +82,7 @@ pub fn collect(store: &dyn Store, session: &SessionId, stretch: Stretch) -> Agen
                 last_revert = Some(reverted.len());
                 writes.retain(|_| stretch != Stretch::LastRevert);
             }
+            Body::PluginRecord(it) if wanted => unrecorded.extend(unrecorded_of(&it)),
             Body::ReviewRevert(revert) => reverted.extend(revert.hunks),
             // What is merged from a copy is the parent's own write.
             Body::SubagentStart(it) if !it.copy => helpers.push((it, wanted)),
@@ -122,8 +126,11 @@ pub fn collect(store: &dyn Store, session: &SessionId, stretch: Stretch) -> Agen
         if start.apart {
             apart.extend((since == 0).then_some(id));
         } else {
-            let writes = delegated(store, &id, since, &mut open, &mut reverted)?;
-            all.extend(standing(&id, &writes));
+            let found = delegated(store, &id, since)?;
+            all.extend(standing(&id, &found.writes));
+            open.extend(found.helpers);
+            reverted.extend(found.reverted);
+            unrecorded.extend(found.unrecorded);
         }
     }
     all.sort_by_key(|(time, ..)| *time);
@@ -135,48 +142,50 @@ pub fn collect(store: &dyn Store, session: &SessionId, stretch: Stretch) -> Agen
     let parts = reverted.iter().map(|id| lasting(id, &subagents).into());
     let (parts, subagents) = (Arc::new(parts.collect()), Arc::new(subagents));
     let reverted = Reverted { parts, subagents };
+    let mut said = HashSet::new();
+    unrecorded.retain(|it| said.insert(it.clone()));
     Ok(Collected {
         files,
         reverted,
         apart,
+        unrecorded,
     })
 }
 
-/// A subagent's own writes. Its subagents join `open`, and what was reverted in its log `reverted`.
-fn delegated(
-    store: &dyn Store,
-    id: &SessionId,
-    since: u64,
-    open: &mut Vec<Helper>,
-    reverted: &mut Vec<String>,
-) -> StoreResult<Vec<Logged>> {
-    let (mut writes, mut helpers, mut parts, mut time) = (Vec::new(), Vec::new(), Vec::new(), 0);
+/// What a subagent's own log has.
+#[derive(Default)]
+struct Delegated {
+    writes: Vec<Logged>,
+    helpers: Vec<Helper>,
+    reverted: Vec<String>,
+    unrecorded: Vec<String>,
+}
+
+fn delegated(store: &dyn Store, id: &SessionId, since: u64) -> StoreResult<Delegated> {
+    let (mut found, mut time) = (Delegated::default(), 0);
     let scanned = store.scan(id, 0, &mut |event| {
         time = time.max(event.time);
+        let (seq, call) = (event.seq, event.parent);
         match event.body {
             // So far it was the past that a fork shares.
-            Body::SessionParent(_) => (writes, helpers, parts) = Default::default(),
-            Body::SubagentStart(it) if !it.copy => helpers.push((it, since)),
-            Body::ReviewRevert(revert) => parts.extend(revert.hunks),
-            Body::FsWrite(write) if event.parent.is_some() && time > since => {
-                let (seq, call) = (event.seq, event.parent);
-                writes.push(Logged {
-                    seq,
-                    call,
-                    time,
-                    write,
-                });
-            }
+            Body::SessionParent(_) => found = Delegated::default(),
+            Body::SubagentStart(it) if !it.copy => found.helpers.push((it, since)),
+            Body::ReviewRevert(revert) => found.reverted.extend(revert.hunks),
+            Body::PluginRecord(it) if time > since => found.unrecorded.extend(unrecorded_of(&it)),
+            Body::FsWrite(write) if call.is_some() && time > since => found.writes.push(Logged {
+                seq,
+                call,
+                time,
+                write,
+            }),
             _ => {}
         }
         true
     });
-    if !matches!(scanned, Err(StoreError::UnknownSession(_))) {
-        scanned?;
+    match scanned {
+        Ok(_) | Err(StoreError::UnknownSession(_)) => Ok(found),
+        Err(error) => Err(error),
     }
-    open.extend(helpers);
-    reverted.extend(parts);
-    Ok(writes)
 }
 
 /// Those that did not fail, each with its time.

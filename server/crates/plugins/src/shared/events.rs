@@ -24,3 +24,15 @@ pub fn record<P: Plugin>(value: impl Serialize) -> PluginRecord {
     let (plugin, value) = (P::ID.into(), serde_json::json!(value));
     PluginRecord { plugin, value }
 }
+
+/// The key of a record that says which change to files the log lacks.
+pub const UNRECORDED: &str = "unrecorded";
+
+/// For a revert, which repeats `text` among what it leaves.
+pub fn unrecorded<P: Plugin>(text: &str) -> PluginRecord {
+    record::<P>(serde_json::json!({ UNRECORDED: text }))
+}
+
+pub fn unrecorded_of(record: &PluginRecord) -> Option<String> {
+    Some(record.value[UNRECORDED].as_str()?.into())
+}

@@ -38,6 +38,8 @@ pub struct Version {
     /// 0 if the file could change again without changing its stamp.
     pub stamp: i64,
     pub mode: u32,
+    /// Not a link, a pipe or the like.
+    pub regular: bool,
     /// The hash of a copy, the name of a git object in hex, or nothing if the content is not kept.
     content: Box<[u8]>,
 }
@@ -185,6 +187,7 @@ impl Copies {
                 Version {
                     stamp,
                     mode,
+                    regular: file.is_file(),
                     content,
                 },
             ));
@@ -246,6 +249,7 @@ fn load(
                 Version {
                     stamp,
                     mode,
+                    regular: true,
                     content: content.into(),
                 },
             ))

@@ -133,7 +133,7 @@ impl Execute for Hook {
             if let Err(why) = &window
                 && !cx.session.local::<Told>().0.swap(true, Ordering::Relaxed)
             {
-                notice(
+                unrecorded(
                     &cx,
                     format!(
                         "What commands change in this workspace cannot be reviewed or reverted: {why}."
@@ -168,9 +168,9 @@ impl Interrupted for Hook {
 
 fn report(cx: &CallContext, recorded: std::result::Result<Fallible<()>, tokio::task::JoinError>) {
     if let Err(why) = recorded.unwrap_or_else(|panic| Err(panic.into())) {
-        notice(
+        unrecorded(
             cx,
-            format!("What this command changed cannot be reviewed or reverted: {why}."),
+            format!("What a command changed cannot be reviewed or reverted: {why}."),
         );
     }
 }
@@ -190,6 +190,13 @@ fn name(cx: &CallContext) -> String {
 fn notice(cx: &CallContext, text: String) {
     let notice = crate::events::notice::<ShellChanges>(text);
     cx.session.stage(Draft::under(cx.seq, notice));
+}
+
+/// Tells the user now, and again when they revert this call.
+fn unrecorded(cx: &CallContext, text: String) {
+    let record = crate::events::unrecorded::<ShellChanges>(&text);
+    cx.session.stage(Draft::under(cx.seq, record));
+    notice(cx, text);
 }
 
 impl Tracker {

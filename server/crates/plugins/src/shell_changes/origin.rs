@@ -41,7 +41,8 @@ impl Known {
                     None if path.ancestors().any(|it| touch(it) == Some(Touch::Folder)) => {
                         Origin::Moved
                     }
-                    None if *partial => Origin::Doubtful,
+                    // The witness cannot report a name that is not UTF-8.
+                    None if *partial || path.to_str().is_none() => Origin::Doubtful,
                     None => Origin::User,
                 }
             }

@@ -11,7 +11,7 @@ use belay_seams::*;
 
 use super::copies::{Copies, Version};
 use super::origin::{Known, Origin};
-use super::{Fallible, Tracker, Window, notice};
+use super::{Fallible, Tracker, Window, unrecorded};
 
 /// The most files of one command that are logged.
 const MAX_CHANGES: usize = 20_000;
@@ -38,7 +38,7 @@ pub fn record(
     let elapsed = window.start.elapsed().unwrap_or_default();
     let began = Instant::now().checked_sub(elapsed);
     let seen = matches!(known, Known::Seen(_));
-    let (mut writes, mut unkept) = (Vec::new(), Vec::new());
+    let (mut writes, mut unkept, mut lost) = (Vec::new(), Vec::new(), false);
     for (path, [old, new], origin) in changes {
         let mut read = |side: &Option<Version>| match side {
             Some(version) => copies.read(version).map(Some),
@@ -46,6 +46,8 @@ pub fn record(
         };
         let (Some(before), Some(after)) = (read(old), read(new)) else {
             unkept.push(path);
+            lost |= old.as_ref().is_some_and(|it| it.regular && !it.is_kept())
+                && new.as_ref().is_none_or(|it| it.is_kept() || !it.regular);
             continue;
         };
         let [mode_before, mode_after] = [old, new].map(|side| side.as_ref().map(|it| it.mode));
@@ -88,6 +90,8 @@ pub fn record(
     // An old file that comes from where nothing is tracked may be the user's only copy.
     let sources: HashSet<_> = writes.iter().filter_map(|it| it.0.before.clone()).collect();
     for (mut write, origin) in writes {
+        // So may whatever a command wrote that also did away with a file that cannot come back.
+        write.doubtful |= lost && write.after.is_some();
         write.doubtful |=
             origin == Origin::Moved && write.after.as_ref().is_some_and(|it| !sources.contains(it));
         if let (None, Some(after)) = (&write.before, &write.after)
@@ -107,10 +111,10 @@ pub fn record(
             more => format!(" and {more} more"),
         };
         let limit = tracker.config.max_file_kb;
-        notice(
+        unrecorded(
             cx,
             format!(
-                "The change to {name}{more} cannot be reverted: belay keeps only readable, regular files of up to {limit} KB."
+                "The change to {name}{more} cannot be reverted: belay keeps no links, and no files that are over {limit} KB, unreadable or not named in UTF-8."
             ),
         );
     }

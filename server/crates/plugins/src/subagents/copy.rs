@@ -203,6 +203,31 @@ impl PrivateCopy {
         Ok(changed)
     }
 
+    /// The new ignored files that may be `deleted` ones, moved or packed: `old/a` or `a.gz` for `a`.
+    /// `changed` is sorted.
+    pub fn ignored_namesakes<'a>(
+        &self,
+        deleted: impl Iterator<Item = &'a Path>,
+        changed: &[PathBuf],
+    ) -> Vec<PathBuf> {
+        let wanted = BTreeSet::from_iter(deleted.filter_map(Path::file_name));
+        if wanted.is_empty() {
+            return Vec::new();
+        }
+        let (base, tree) = (self.base(), self.tree());
+        let namesake = |found: ignore::DirEntry| {
+            let name = found.path().strip_prefix(&tree).ok()?.to_owned();
+            let called = [name.file_name(), name.file_stem()];
+            let fits = found.file_type()?.is_file()
+                && called.iter().flatten().any(|it| wanted.contains(it))
+                && changed.binary_search(&name).is_err()
+                && !base.join(&name).exists();
+            fits.then_some(name)
+        };
+        let walk = walker(&tree).standard_filters(false).build();
+        walk.flatten().filter_map(namesake).collect()
+    }
+
     /// Saves the child's versions of these files where the parent can read them, and removes the copy.
     /// If they cannot be saved, the copy stays. Says so in a sentence.
     pub async fn keep(self, names: io::Result<Vec<PathBuf>>) -> String {

@@ -37,7 +37,7 @@ pub async fn merge(copy: PrivateCopy, user: &ToUser, card: &mut Card) -> String 
     cx.view = cx.session.view();
     let (mut notes, mut merged, mut diff) = (Vec::new(), Vec::new(), String::new());
     if !left.is_empty() {
-        notes.push("Links and very large files are never merged.".to_owned());
+        notes.push("Links, very large files and new ignored ones are never merged.".to_owned());
     }
     let allowed = allowed(&cx, &user.child.name, &edits).await;
     notes.extend(allowed.clone().err().map(|it| it.message));
@@ -91,10 +91,12 @@ pub async fn merge(copy: PrivateCopy, user: &ToUser, card: &mut Card) -> String 
 /// The changes that can be merged, and the files of those that cannot. It blocks.
 fn edits(copy: &PrivateCopy) -> io::Result<(Vec<Edit>, Vec<PathBuf>)> {
     let (mut edits, mut left, mut room) = (Vec::new(), Vec::new(), MAX_BYTES);
-    for name in copy.changed()? {
+    let changed = copy.changed()?;
+    for name in changed.iter().cloned() {
         let mut side = |root: &Path| {
             let path = root.join(&name);
             io::Result::Ok(match entry(root, &name)? {
+                _ if name.to_str().is_none() => None,
                 Entry::Nothing => Some((None, None)),
                 Entry::File(mode) if path.metadata()?.len() <= MAX_FILE.min(room) => {
                     let bytes = std::fs::read(path)?;
@@ -122,6 +124,8 @@ fn edits(copy: &PrivateCopy) -> io::Result<(Vec<Edit>, Vec<PathBuf>)> {
             diff,
         });
     }
+    let deleted = edits.iter().filter(|it| it.change.after.is_none());
+    left.extend(copy.ignored_namesakes(deleted.map(|it| &*it.name), &changed));
     Ok((edits, left))
 }
 
