@@ -1,13 +1,18 @@
 //! Which parts of a setting are secrets, told by its name and its form.
 
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 const HIDDEN: &str = "(hidden)";
-const SIGNS: [&str; 7] = [
+const SIGNS: [&str; 8] = [
     "key",
     "token",
     "secret",
     "pass",
+    "pwd",
     "auth",
     "cookie",
     "credential",
@@ -17,8 +22,36 @@ const SIGNS: [&str; 7] = [
 fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_lowercase();
     let named = SIGNS.iter().any(|sign| name.contains(sign)) || name.ends_with("_pat");
-    let is_path = value.starts_with('/') || value.starts_with("~/");
-    (named && !is_path) || value.starts_with("Bearer ")
+    (named && !is_path(value)) || value.starts_with("Bearer ")
+}
+
+/// A key in base64 may begin with a slash too, but no folder has the name that follows.
+fn is_path(value: &str) -> bool {
+    let top = || PathBuf::from_iter(Path::new(value).components().take(2));
+    value.starts_with("~/") || (value.starts_with('/') && top().exists())
+}
+
+/// Those of the settings inside one text, such as JSON or a connection string.
+fn in_pairs(text: &str) -> impl Iterator<Item = &str> {
+    static LEAD: LazyLock<Regex> = LazyLock::new(|| {
+        let lead = r#"(?-u)([/@?&])?([\w.-]+)["']?\s*([:=])\s*|Bearer +"#;
+        Regex::new(lead).expect("the pattern is valid")
+    });
+    // The parts of an address are for `in_url`.
+    let leads = LEAD.captures_iter(text).filter(|it| it.get(1).is_none());
+    leads.filter_map(move |lead| {
+        let rest = &text[lead.get(0)?.end()..];
+        let value = match (
+            rest.strip_prefix(['"', '\'']),
+            lead.get(3).map(|it| it.as_str()),
+        ) {
+            (Some(quoted), _) => quoted.split(&rest[..1]).next(),
+            (None, Some(":")) => rest.split([';', '"', '\n']).next(),
+            (None, _) => rest.split([';', '"', '\n', ' ']).next(),
+        };
+        let name = lead.get(2).map_or("token", |it| it.as_str());
+        value.filter(|it| !it.is_empty() && is_secret(name, it))
+    })
 }
 
 /// `user:password`, or a token in the place of both. As it is written, since that is how a server would repeat it.
@@ -45,6 +78,7 @@ pub fn in_value<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     if is_secret(name, value) || login(value).is_some_and(|it| it.contains(':')) {
         secrets.extend(value.split_whitespace().last().into_iter().chain([value]));
     }
+    secrets.extend(in_pairs(value));
     secrets
 }
 
@@ -61,7 +95,7 @@ pub fn in_args(args: &[String]) -> Vec<Vec<&str>> {
             .chain([(name, arg.as_str())])
             .filter(|(name, value)| is_secret(name, value.trim()))
             .filter_map(|it| it.1.split_whitespace().last());
-        all.push(secret.chain(in_url(arg)).collect());
+        all.push(secret.chain(in_url(arg)).chain(in_pairs(arg)).collect());
     }
     all
 }
@@ -126,6 +160,18 @@ mod tests {
             ("X-Mine", "Bearer abc", Some("abc")),
             ("DATABASE_URL", "db://me:abc@db/x", Some("abc")),
             ("SERVER", "https://a.invalid/?v=1&api_key=abc", Some("abc")),
+            ("X_SECRET_ACCESS_KEY", "/Jalr9/Utn", Some("/Jalr9/Utn")),
+            (
+                "X",
+                r#"{"Authorization": "Bearer abc", "v": "1"}"#,
+                Some("Bearer abc"),
+            ),
+            ("X", r#"{"a":{"apiKey":"a;b c"}}"#, Some("a;b c")),
+            ("X", "-H Bearer abc -v", Some("abc")),
+            ("DATABASE", "Server=h;Password=a&b;", Some("a&b")),
+            ("DATABASE", "host=h pwd=abc port=1", Some("abc")),
+            ("DATABASE", "Server=h;KeyFile=/etc/key", None),
+            ("SERVER", "http://keycloak:8080/realms", None),
             ("KEY_FILE", "/etc/key", None),
             ("SERVER", "https://a.invalid/?v=1", None),
             ("PATH", "bin", None),
@@ -139,6 +185,11 @@ mod tests {
         for (key, mut value, expected) in [
             ("a.key_variable", json!("MY_KEY"), json!("MY_KEY")),
             ("a.secret", json!(["~/.vault"]), json!(["~/.vault"])),
+            (
+                "a.args",
+                json!(["A=1;Password=2;B=3"]),
+                json!(["A=1;Password=(hidden);B=3"]),
+            ),
             ("a.env", json!({"A": "1"}), json!({"A": "(hidden)"})),
             ("a.b", json!({"apiKey": "1"}), json!({"apiKey": "(hidden)"})),
             (
