@@ -22,13 +22,7 @@ const VARIABLES: [(&str, &str); 4] = [
 
 /// The text of a config file.
 pub fn text_of<'a>(file: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
-    // `decode` follows a byte order mark, such as that of PowerShell's UTF-16.
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed || text.contains('\0') {
-        let file = file.display();
-        return Err(usage(format!("{file} is not UTF-8; save it as UTF-8")));
-    }
-    Ok(text)
+    belay_plugins::text::of_config(bytes).map_err(|why| usage(format!("{} {why}", file.display())))
 }
 
 pub fn user_file(workspace: &Workspace) -> PathBuf {

@@ -299,3 +299,11 @@ fn jobs_end_with_belay_and_the_model_hears_of_it_once() {
         wait_until("the second job's end", || !is_locked(&world));
     }
 }
+
+#[test]
+fn an_escape_that_is_never_closed_hides_no_later_line() {
+    let command = r"printf '\033]0;t\n'; echo build failed; exit 1";
+    let call = job(json!({"command": command, "until": "exit"}));
+    let results = with_backend("bubblewrap").turn(&[], [call]);
+    assert!(results[0].text.contains("build failed"), "{results:?}");
+}

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use anstream::adapter::StripBytes;
 use belay_protocol::{Body, InboxKind, Seq, TurnReason};
 use belay_seams::*;
 use parking_lot::Mutex;
@@ -13,6 +12,7 @@ use super::unread::Unread;
 use super::{JobsPlugin, Record};
 use crate::capture::{Masker, keep_last};
 use crate::events;
+use crate::text::Escapes;
 
 /// How much unread output goes with the news of a job's end.
 const TAIL: usize = 2000;
@@ -138,7 +138,8 @@ impl Job {
         mut orders: mpsc::UnboundedReceiver<Order>,
     ) {
         // Escapes go first, as one inside a key would hide it from the mask.
-        let (mut escapes, mut masker) = (StripBytes::new(), Masker::new(session.view().get().ok()));
+        let (mut escapes, mut masker) =
+            (Escapes::default(), Masker::new(session.view().get().ok()));
         // A turn that the user cancelled, or that hit a limit, is not for a job to resume.
         let mut halted = false;
         let end = loop {
@@ -161,8 +162,7 @@ impl Job {
                 },
                 event = process.next() => match event {
                     Ok(ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes)) => {
-                        let plain = Vec::from_iter(escapes.strip_next(&bytes)).concat();
-                        self.push(&masker.push(&plain));
+                        self.push(&masker.push(&escapes.strip(&bytes)));
                     }
                     Ok(ProcessEvent::Exited(exit)) => break Ok(exit),
                     Err(_) => break Err("its sandbox was rebuilt, or its worker died".to_owned()),

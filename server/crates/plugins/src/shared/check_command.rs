@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use belay_seams::*;
 
+use crate::text::Escapes;
+
 /// Of longer output, this much of each end is read.
 const KEPT: usize = 1 << 20;
 
@@ -39,8 +41,8 @@ pub async fn run(
         drop_middle(&mut output, &mut head);
     }
     // Escapes go first, as one inside a key would hide it from the mask.
-    let text = anstream::adapter::strip_str(&String::from_utf8_lossy(&output)).to_string();
-    Ok((exit, masked(step, text)))
+    let text = Escapes::default().strip(String::from_utf8_lossy(&output).as_bytes());
+    Ok((exit, masked(step, String::from_utf8_lossy(&text).into())))
 }
 
 /// `head` remembers where. It cuts at white space, as a key that is cut in two would not be masked.

@@ -62,3 +62,13 @@ impl Encoding {
 pub fn is_binary(body: &[u8]) -> bool {
     body[..body.len().min(8192)].contains(&0)
 }
+
+/// The text of a file of settings. An error is the cause, and goes after the file's name.
+pub fn of_config(file: &[u8]) -> Result<Cow<'_, str>, &'static str> {
+    // `decode` follows a byte order mark, such as that of PowerShell's UTF-16.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
+    match malformed || text.contains('\0') {
+        true => Err("is not UTF-8; save it as UTF-8"),
+        false => Ok(text),
+    }
+}

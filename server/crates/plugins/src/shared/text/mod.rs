@@ -2,10 +2,12 @@
 
 mod diff;
 mod encoding;
+mod escapes;
 mod lines;
 
 pub use diff::{Diff, PATIENCE, diff, first_lines, for_card, merge};
-pub use encoding::{Encoding, is_binary};
+pub use encoding::{Encoding, is_binary, of_config};
+pub use escapes::Escapes;
 pub use lines::{around, lines_of, stream_lines};
 
 /// A number with its noun, such as `1 match` or `2 matches`.
