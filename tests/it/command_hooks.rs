@@ -118,6 +118,22 @@ fn a_pre_tool_use_hook_denies_unless_it_was_heard_to_pass() {
             false,
             "did not end",
         ),
+        (
+            json!({"command": decides("Deny")}),
+            false,
+            "\"Deny\" is none of",
+        ),
+        (
+            json!({"command": format!("echo hi; {}", decides("deny"))}),
+            false,
+            "not one JSON object",
+        ),
+        (
+            json!({"command": says(json!({"permissionDecision": "deny"}))}),
+            false,
+            "belongs inside",
+        ),
+        (json!({"command": "echo hi"}), true, ""),
         (json!({"command": "./absent"}), false, "exit 127"),
         (
             json!({"command": "${CLAUDE_PROJECT_DIR}/absent", "args": []}),
@@ -177,13 +193,7 @@ fn a_stop_hook_cannot_loop_for_ever_and_continue_false_ends_the_turn() {
     let model = Model::respond(|request| Reply::text(&format!("Answer {}.", request.number)));
     let world =
         hooked(json!({"Stop": [group("", &format!("{LISTEN}; echo run the tests >&2; exit 2"))]}));
-    world
-        .spawn_with(
-            &model,
-            &["run", "Go.", "--set", "repeat-guard.enabled=false"],
-        )
-        .wait()
-        .ok();
+    world.spawn_with(&model, &["run", "Go."]).wait().ok();
     let active = Vec::from_iter(
         heard(&world)
             .iter()
@@ -344,4 +354,55 @@ fn a_private_copy_cannot_supply_a_script_that_it_lacks() {
     let plant = bash("mkdir -p .claude; echo 'touch ~/ran' >.claude/x; touch tried");
     world.turn(&[], [task, plant, Reply::text("Tried.")]);
     assert!(world.exists("tried") && !world.home.join("ran").exists());
+}
+
+#[test]
+fn a_guard_that_would_never_run_is_named() {
+    for (matcher, ran, noticed) in [
+        ("WRITE", false, false),
+        ("Write(a:*)", true, true),
+        ("Write(*.ts)", false, true),
+        ("Bash(echo:*)|Read", true, true),
+        ("Wirte", true, true),
+        ("Web(Fetch|Search)", true, false),
+        ("mcp__a__.*", true, false),
+    ] {
+        let world = hooked(json!({"PreToolUse": [group(matcher, "exit 2")]}));
+        world.turn(&[], [write("a")]);
+        let told = notices(&world).contains("the matcher");
+        assert_eq!((world.exists("a"), told), (ran, noticed), "{matcher}");
+    }
+    for (text, cause) in [
+        (
+            r#"{"hooks": {"Stop": [], "Stop": []}}"#,
+            "`Stop` is given twice",
+        ),
+        (r#"{"hooks": {}, "hooks": {}}"#, "duplicate field `hooks`"),
+        (r#"{"Hooks": {}}"#, "`Hooks` is not a key"),
+        (r#"{"PreToolUse": []}"#, "`PreToolUse` is not a key"),
+    ] {
+        let model = Model::script([]);
+        let world = hooked(json!({})).with_model(&model);
+        world.write(world.home.join(".claude/settings.json"), text);
+        assert!(
+            world.run(&["run", "Go."]).fails(1).contains(cause),
+            "{text}"
+        );
+        world.write(".claude/settings.json", text);
+        assert!(world.run(&["trust"]).fails(2).contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn a_workspace_disables_all_hooks_only_once_it_is_trusted() {
+    let world = hooked(json!({"PreToolUse": [group("", "exit 2")]}));
+    world.write(
+        ".claude/settings.local.json",
+        r#"{"disableAllHooks": true}"#,
+    );
+    world.turn(&[], [write("a")]);
+    world.run(&["trust"]).ok();
+    world.turn(&[], [write("b")]);
+    assert_eq!(["a", "b"].map(|it| world.exists(it)), [false, true]);
+    assert!(notices(&world).contains("`disableAllHooks` is set"));
 }

@@ -51,15 +51,14 @@ impl Content {
     /// The tables that a file in another program's format stands for.
     fn foreign(&self) -> Option<Result<Value>> {
         let format = FOREIGN_CONFIGS.iter().find(|it| it.name == self.name)?;
-        let fault = |line, message| Error::Config {
-            origin: self.origin(line),
-            message,
+        let fault = |error: serde_json::Error| Error::Config {
+            origin: self.origin(Some(error.line()).filter(|line| *line > 0)),
+            message: error.to_string(),
         };
-        Some(text_of(&self.path, &self.bytes).and_then(|text| {
-            let json = serde_json::from_str(&text);
-            let json = json.map_err(|error| fault(Some(error.line()), error.to_string()))?;
-            Ok((format.convert)(json).map_err(|why| fault(None, why))?)
-        }))
+        Some(
+            text_of(&self.path, &self.bytes)
+                .and_then(|text| Ok((format.convert)(&text).map_err(fault)?)),
+        )
     }
 
     fn says_nothing(&self) -> bool {

@@ -49,5 +49,5 @@ pub struct ForeignConfig {
     pub name: &'static str,
     /// Gives belay's tables, as one object, or says what is wrong. It sees untrusted content too,
     /// since a file that gives no table needs no trust.
-    pub convert: fn(Value) -> Result<Value, String>,
+    pub convert: fn(&str) -> serde_json::Result<Value>,
 }

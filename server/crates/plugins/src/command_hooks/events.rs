@@ -41,7 +41,7 @@ impl Runner {
     /// It fires ahead of a step, so that opening a session to look at it runs nothing.
     async fn session_start(&self, step: &StepContext) -> Result<(), String> {
         let (session, table) = (&step.session, self.table()?);
-        let mut remarks = table.remarks.clone();
+        let mut remarks = table.remarks(&step.view);
         done(session, |it| {
             remarks.retain(|remark| it.remarks.insert(remark.clone()))
         });

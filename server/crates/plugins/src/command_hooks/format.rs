@@ -5,7 +5,7 @@ use std::path::Path;
 use belay_seams::{CallContext, FileSystem, Output};
 use serde_json::{Map, Value, json};
 
-const TOOLS: &[(&str, &str)] = &[
+pub const TOOLS: &[(&str, &str)] = &[
     ("ask_user", "AskUserQuestion"),
     ("bash", "Bash"),
     ("edit", "Edit"),

@@ -30,7 +30,7 @@ impl Matcher {
     pub fn matches(&self, names: &[&str]) -> bool {
         let one = |name: &&str| match self {
             Self::All => true,
-            Self::Names(listed) => listed.iter().any(|it| it == name),
+            Self::Names(listed) => listed.iter().any(|it| it.eq_ignore_ascii_case(name)),
             Self::Pattern(pattern) => pattern.is_match(name),
         };
         names.is_empty() || names.iter().any(one)

@@ -107,6 +107,10 @@ async fn collect(mut process: Box<dyn Process>) -> io::Result<Ran> {
     Err(io::Error::other("it printed more than 4 MB"))
 }
 
+fn mentions_decision(output: &str) -> bool {
+    output.contains("permissionDecision") || output.contains("\"decision\"")
+}
+
 impl Said {
     pub fn hear(&mut self, launch: &Launch, handler: &Handler, ran: io::Result<Option<Ran>>) {
         let cut = |text: &str| {
@@ -150,6 +154,12 @@ impl Said {
                 self.unheard(launch.event, failed(format!("{exit}: {}", cut(&stderr))));
             }
             (Exit::Code(0), None)
+                if launch.event != "SessionStart" && mentions_decision(&stdout) =>
+            {
+                let why = "its output has a decision, but is not one JSON object; print other text to standard error";
+                self.unheard(launch.event, failed(why.into()));
+            }
+            (Exit::Code(0), None)
                 if ["UserPromptSubmit", "SessionStart"].contains(&launch.event) =>
             {
                 self.context
@@ -169,6 +179,10 @@ impl Said {
         let why = specific["permissionDecisionReason"]
             .as_str()
             .or(json["reason"].as_str());
+        if specific["permissionDecision"].is_null() && !json["permissionDecision"].is_null() {
+            let why = "`permissionDecision` belongs inside `hookSpecificOutput`";
+            self.unheard(launch.event, failed(why.into()));
+        }
         for decision in [&specific["permissionDecision"], &json["decision"]] {
             match decision.as_str() {
                 Some("deny" | "block") if exit != Exit::Code(2) => {
@@ -176,7 +190,13 @@ impl Said {
                 }
                 Some("ask") => self.asks.push(reason(why, "asks")),
                 Some("allow" | "approve") => self.allows |= exit == Exit::Code(0),
-                _ => {}
+                Some("deny" | "block" | "") => {}
+                None if decision.is_null() => {}
+                _ => {
+                    let given = cut(&decision.to_string());
+                    let why = format!("the decision {given} is none of allow, ask, deny and block");
+                    self.unheard(launch.event, failed(why));
+                }
             }
         }
         self.blocks.dedup();

@@ -95,7 +95,7 @@ impl Runner {
                 handlers.push(&hook.handler);
             }
         }
-        if handlers.is_empty() {
+        if table.disabled || handlers.is_empty() {
             return Ok(said);
         }
         input["session_id"] = session.id().to_string().into();

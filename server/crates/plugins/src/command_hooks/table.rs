@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use belay_seams::{ForeignConfig, Workspace};
+use belay_kernel::View;
+use belay_seams::{ForeignConfig, Tool, Workspace};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::format::TOOLS;
 use super::matching::Matcher;
 
 pub const EVENTS: [&str; 5] = [
@@ -29,6 +32,9 @@ pub struct Config {
     files: Vec<PathBuf>,
     /// Runs hooks in the sandbox of the agent's commands.
     pub sandbox: bool,
+    /// The `disableAllHooks` of the workspace's settings files. It holds over that of `files`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disable_all: Option<bool>,
     /// The hooks of `.claude/settings.json`.
     #[schemars(with = "Map<String, Value>")]
     project: Events,
@@ -90,8 +96,12 @@ pub struct Hook {
 #[derive(Default)]
 pub struct Table {
     pub hooks: Vec<Hook>,
+    /// Their scripts stay protected.
+    pub disabled: bool,
     /// What is ignored, for the user.
-    pub remarks: Vec<String>,
+    remarks: Vec<String>,
+    /// Matchers, and parts of them, that should fit some tool.
+    of_tools: Vec<(String, Matcher)>,
 }
 
 impl Config {
@@ -134,7 +144,10 @@ impl Config {
         let mut table = Table::default();
         for file in files {
             match read(file).map_err(|why| format!("{}: {why} (`hooks.files`)", file.display()))? {
-                Some(events) => table.add(&events),
+                Some(settings) => {
+                    table.disabled = settings.disable_all_hooks.unwrap_or(table.disabled);
+                    table.add(&settings.events());
+                }
                 None => table.remark(format!("{} does not exist", file.display())),
             }
         }
@@ -144,11 +157,26 @@ impl Config {
         for events in [&own.collect::<Events>(), &self.project, &self.local] {
             table.add(events);
         }
+        table.disabled = self.disable_all.unwrap_or(table.disabled);
         Ok(table)
     }
 }
 
 impl Table {
+    /// What the user should know of hooks that do not run.
+    pub fn remarks(&self, view: &View) -> Vec<String> {
+        if self.disabled && !self.hooks.is_empty() {
+            return vec!["`disableAllHooks` is set, so none runs".into()];
+        }
+        let mut tools = Vec::from_iter(view.all::<dyn Tool>().map(|it| it.name));
+        tools.extend(TOOLS.iter().flat_map(|it| [it.0, it.1]));
+        let idle = self.of_tools.iter().filter(|it| !it.1.matches(&tools));
+        let idle = idle.map(|(text, _)| {
+            format!("the matcher `{text}` fits no tool (it takes a name such as `Bash`; a rule goes in `if`)")
+        });
+        self.remarks.iter().cloned().chain(idle).collect()
+    }
+
     fn remark(&mut self, text: String) {
         if !self.remarks.contains(&text) {
             self.remarks.push(text);
@@ -175,6 +203,15 @@ impl Table {
                     ));
                     Matcher::All
                 });
+                if event.ends_with("ToolUse") {
+                    let rules = text.split('|').filter(|it| it.contains('('));
+                    // The tools of MCP servers are not known yet.
+                    let known = rules
+                        .chain([text])
+                        .filter(|it| !it.contains("mcp") && !it.contains("__"));
+                    self.of_tools
+                        .extend(known.filter_map(|it| Some((it.into(), Matcher::new(it)?))));
+                }
                 for handler in &group.hooks {
                     match handler.r#type.as_deref().unwrap_or("command") {
                         "command" if handler.command.trim().is_empty() => {
@@ -193,39 +230,96 @@ impl Table {
     }
 }
 
-fn read(file: &Path) -> Result<Option<Events>, String> {
+/// A settings file. It is read from its text, since a `Value` drops the first of two equal keys.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct Settings {
+    hooks: Option<Distinct>,
+    disable_all_hooks: Option<bool>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
+}
+
+impl Settings {
+    fn parse(text: &str) -> serde_json::Result<Self> {
+        let settings: Self = serde_json::from_str(text)?;
+        let is_stray = |key: &&String| {
+            (EVENTS.iter().chain(&["hooks"])).any(|it| it.eq_ignore_ascii_case(key))
+        };
+        match settings.others.keys().find(is_stray) {
+            Some(key) => Err(Error::custom(format!(
+                "`{key}` is not a key; events go inside the key `hooks`"
+            ))),
+            None => Ok(settings),
+        }
+    }
+
+    fn events(self) -> Events {
+        let mut events = self.hooks.unwrap_or_default().0;
+        events.retain(|_, groups| !groups.is_empty());
+        events
+    }
+}
+
+/// Events, of which none is given twice.
+#[derive(Default)]
+struct Distinct(Events);
+
+impl<'de> Deserialize<'de> for Distinct {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Distinct {
+    type Value = Self;
+
+    fn expecting(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
+        to.write_str("an object of events in `hooks`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((event, groups)) = map.next_entry::<String, _>()? {
+            if self.0.insert(event.clone(), groups).is_some() {
+                return Err(Error::custom(format!(
+                    "`{event}` is given twice; join its lists"
+                )));
+            }
+        }
+        Ok(self)
+    }
+}
+
+fn read(file: &Path) -> Result<Option<Settings>, String> {
     let bytes = match std::fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         read => read.map_err(|error| error.to_string())?,
     };
-    let settings = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0);
-    events_of(&settings.map_err(|error| error.to_string())?).map(Some)
-}
-
-fn events_of(settings: &Value) -> Result<Events, String> {
-    if settings["hooks"].is_null() || settings["disableAllHooks"] == true {
-        return Ok(Events::new());
-    }
-    let mut events =
-        Events::deserialize(&settings["hooks"]).map_err(|why| format!("`hooks`: {why}"))?;
-    events.retain(|_, groups| !groups.is_empty());
-    Ok(events)
+    let text = crate::text::of_config(&bytes).map_err(|why| format!("it {why}"))?;
+    Settings::parse(&text)
+        .map(Some)
+        .map_err(|it| it.to_string())
 }
 
 /// Each file has a key of its own, since a later layer's list would replace an earlier one's.
-fn convert(key: &str, settings: &Value) -> Result<Value, String> {
-    Ok(match events_of(settings)? {
-        events if events.is_empty() => json!({}),
-        events => json!({"hooks": {key: events}}),
-    })
+fn convert(key: &str, text: &str) -> serde_json::Result<Value> {
+    let (settings, mut tables) = (Settings::parse(text)?, json!({}));
+    if let Some(disabled) = settings.disable_all_hooks {
+        tables["hooks"]["disable_all"] = disabled.into();
+    }
+    let events = settings.events();
+    if !events.is_empty() {
+        tables["hooks"][key] = json!(events);
+    }
+    Ok(tables)
 }
 
 pub const SETTINGS: ForeignConfig = ForeignConfig {
     name: ".claude/settings.json",
-    convert: |settings| convert("project", &settings),
+    convert: |text| convert("project", text),
 };
 
 pub const LOCAL_SETTINGS: ForeignConfig = ForeignConfig {
     name: ".claude/settings.local.json",
-    convert: |settings| convert("local", &settings),
+    convert: |text| convert("local", text),
 };

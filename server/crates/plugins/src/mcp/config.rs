@@ -161,7 +161,7 @@ fn expand(text: &str, lookup: &mut dyn FnMut(&str) -> Option<String>) -> Result<
 /// name, one file's address would get the other's headers.
 pub const MCP_JSON: ForeignConfig = ForeignConfig {
     name: ".mcp.json",
-    convert,
+    convert: |text| convert(serde_json::from_str(text)?).map_err(serde::de::Error::custom),
 };
 
 fn convert(file: Value) -> Result<Value, String> {
