@@ -212,3 +212,44 @@ fn imports_come_along_once_and_under_the_rules_for_links() {
     let (requests, _) = turn(&world, &["More.", "--resume", "last"], []);
     assert_eq!(rules(&requests[0]).last().unwrap(), "changed");
 }
+
+#[test]
+fn a_mention_sends_no_env_file_and_no_ignored_one() {
+    let world = World::new();
+    world.write(".gitignore", "local/\n");
+    world.write(
+        "AGENTS.md",
+        "Never print @.env, @prod.env or @local/a.json. See @local/a.md @b/[c].json",
+    );
+    for file in [".env", "prod.env", "local/a.json", ".env.local"] {
+        world.write(file, "RULE-leak");
+    }
+    symlink(".env.local", world.path("CLAUDE.md")).unwrap();
+    world.write("local/a.md", "RULE-a");
+    world.write("b/[c].json", "RULE-c");
+    let (requests, stderr) = turn(&world, &["Go."], []);
+    assert_eq!(rules(&requests[0]), ["a", "c"]);
+    assert_eq!(stderr.matches("is left out").count(), 4, "{stderr}");
+}
+
+#[test]
+fn claude_codes_other_files_count_and_another_encoding_is_named() {
+    let world = World::new();
+    world.write("AGENTS.md", b"RULE-root caf\xe9");
+    world.write(".claude/CLAUDE.md", "RULE-inner @../AGENTS.md");
+    world.write("CLAUDE.local.md", "RULE-local");
+    let (requests, stderr) = turn(&world, &["Go."], [read(".claude/none")]);
+    assert_eq!(rules(&requests[1]), ["root", "inner", "local"]);
+    assert!(
+        stderr.contains("AGENTS.md has characters that are not UTF-8"),
+        "{stderr}"
+    );
+    assert!(!requests[1].body.contains("no longer"));
+    std::fs::remove_file(world.path(".claude/CLAUDE.md")).unwrap();
+    let (requests, _) = turn(&world, &["More.", "--resume", "last"], []);
+    assert!(
+        requests[0]
+            .body
+            .contains(".claude/CLAUDE.md no longer apply")
+    );
+}

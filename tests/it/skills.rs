@@ -199,3 +199,26 @@ fn the_users_skills_stay_theirs_when_the_home_folder_is_the_workspace() {
     let made = ["other", ".agents/skills/a", ".agents/skills/b"].map(|it| world.exists(it));
     assert_eq!(made, [true, false, false]);
 }
+
+#[test]
+fn headers_and_arguments_work_as_people_write_them() {
+    let world = World::new();
+    for (name, field) in [
+        ("Up", "disable-model-invocation: yes"),
+        ("b", "Disable-Model-Invocation: true"),
+        ("c", "disable_model_invocation: 1"),
+        ("open", "disable-model-invocation: No"),
+    ] {
+        let text = format!(
+            "---\nargument-hint: [a] [b]\nDescription: ABOUT-{name}\n{field}\n---\n<$ARGUMENTS[1]|$ARGUMENTS[0]|$ARGUMENTS[2]>"
+        );
+        world.write(format!(".claude/skills/{name}/SKILL.md"), text);
+    }
+    let (requests, _) = turn(&world, &["/Up #12 'a b'"], []);
+    let body = &requests[0].body;
+    assert!(
+        body.contains("<a b|#12|>") && body.contains("ABOUT-open"),
+        "{body}"
+    );
+    assert_eq!(body.matches("ABOUT-").count(), 1);
+}

@@ -63,13 +63,17 @@ pub fn command_name(text: &str) -> Option<&str> {
     (!name.contains(['/', '.'])).then_some(name)
 }
 
-/// A fixed command waits for no source.
+/// A fixed command waits for no source. A skill's name is in lower case, whatever its folder's is.
 pub async fn find_command(session: &Arc<Session>, name: &str) -> Option<Offered> {
     let view = session.view();
     let fixed = view.all::<dyn SlashCommand>().find(|it| it.name == name);
     match fixed {
         Some(it) => Some((it.plugin, it.value.clone())),
-        None => all_commands(session).await.remove(name),
+        None => {
+            let mut all = all_commands(session).await;
+            all.remove(name)
+                .or_else(|| all.remove(&name.to_lowercase()))
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use belay_seams::{FileSystem, Session, Workspace};
+use belay_seams::{FileQuery, FileSystem, Session, Workspace};
 
 use super::Told;
-use super::folder::{MAX_BYTES, is_instructions};
+use super::folder::{self, MAX_BYTES, is_instructions};
 use crate::briefing::{self, Owner};
 
 /// Of the `@` words that one folder's files lead to, this many are looked up.
@@ -62,10 +62,8 @@ impl<'a> Imports<'a> {
                         // A repository's file gains no rights from who imports it.
                         let inside = read.path.starts_with(&self.workspace.root);
                         let owner = if inside { Owner::Workspace } else { owner };
+                        read.notices().for_each(|it| Told::notice(self.session, it));
                         queue.push_back((named(&read.text), read.path, owner));
-                        if let Some(warning) = read.warning {
-                            Told::notice(self.session, warning);
-                        }
                     }
                     Err(cause) => {
                         let notice = format!("@{word} in {name} is left out: {cause}.");
@@ -94,14 +92,31 @@ impl<'a> Imports<'a> {
             return Ok(None);
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let own = is_instructions(&name) && path.parent() == Some(self.folder);
-        let meant = name.to_lowercase().ends_with(".md") || fs.mode(&path).await.is_ok();
+        let own = is_instructions(&name) && folder::of(self.workspace, &path) == Some(self.folder);
+        let meant = briefing::is_markdown(&path) || fs.mode(&path).await.is_ok();
         if own || !meant || !self.seen.insert(path.clone()) {
             return Ok(None);
         }
-        briefing::read(self.session, &path, owner, MAX_BYTES)
-            .await
-            .map(Some)
+        let read = briefing::read(self.session, &path, owner, MAX_BYTES).await?;
+        // "Never print @secrets.json" is no wish to send it.
+        if !briefing::is_markdown(&path) && self.is_ignored(&*fs, &path).await {
+            return Err("git ignores it, and it is not Markdown".into());
+        }
+        Ok(Some(read))
+    }
+
+    /// A search is asked, as it knows the rules wherever the workspace is.
+    async fn is_ignored(&self, fs: &dyn FileSystem, file: &Path) -> bool {
+        let Ok(inside) = file.strip_prefix(&self.workspace.root) else {
+            return false;
+        };
+        let query = FileQuery {
+            root: self.workspace.root.clone(),
+            glob: Some(globset::escape(&inside.to_string_lossy())),
+            limit: 1,
+            ..FileQuery::default()
+        };
+        !fs.glob(query).await.is_ok_and(|it| !it.items.is_empty())
     }
 }
 

@@ -93,7 +93,7 @@ impl Hooks {
 
     fn folders_told(&self, session: &Session, only_forgotten: bool) -> BTreeSet<PathBuf> {
         let files = Told::topics(session, only_forgotten);
-        let folder = |file: &String| Some(self.0.root.join(file).parent()?.to_owned());
+        let folder = |file: &String| folder::of(&self.0, &self.0.root.join(file)).map(Into::into);
         files.iter().filter_map(folder).collect()
     }
 
@@ -111,6 +111,7 @@ impl Hooks {
             let (owner, scope) = match folder.strip_prefix(&workspace.root) {
                 _ if folder == workspace.config_dir => (Owner::User, "in every workspace".into()),
                 Ok(_) if folder == workspace.root => (Owner::Workspace, "in this workspace".into()),
+                Ok(inside) if inside.ends_with(folder::ANNEX) => continue,
                 Ok(inside) => {
                     let scope = format!("in {}/, over those of outer folders", inside.display());
                     (Owner::Workspace, scope)
@@ -119,7 +120,7 @@ impl Hooks {
             };
             let files = folder::files(session, workspace, &folder, owner).await;
             for name in &told {
-                if workspace.root.join(name).parent() == Some(&folder)
+                if folder::of(workspace, &workspace.root.join(name)) == Some(&folder)
                     && !files.iter().any(|(file, _)| file == name)
                 {
                     parts.push(format!("The instructions from {name} no longer apply."));

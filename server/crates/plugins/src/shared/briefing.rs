@@ -39,6 +39,29 @@ pub struct Text {
     pub text: String,
     /// Tells the user that the file is over the limit. The text tells the model.
     pub warning: Option<String>,
+    garbled: Option<String>,
+}
+
+impl Text {
+    /// All that the user should know of how the model gets the file.
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        self.warning.iter().chain(&self.garbled).cloned()
+    }
+}
+
+pub fn is_markdown(path: &Path) -> bool {
+    let kinds = ["md", "mdc", "mdx", "markdown"];
+    (path.extension()).is_some_and(|it| kinds.iter().any(|kind| it.eq_ignore_ascii_case(kind)))
+}
+
+/// `.env`, `.env.local`, `.envrc` or `prod.env`.
+fn is_env(path: &Path) -> bool {
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    (name.starts_with(".env") || name.ends_with(".env")) && !is_markdown(path)
 }
 
 /// Up to `limit` bytes of whole lines. An error is the cause, without the file's name.
@@ -66,7 +89,7 @@ pub async fn read(
             .is_some_and(|it| it.eq_ignore_ascii_case("md") || it.eq_ignore_ascii_case("js"))
         && (fs.resolve(&workspace.config_dir).await).is_ok_and(|it| path.starts_with(it));
     let secret = view.get::<dyn SecretPaths>();
-    if !own && secret.is_ok_and(|it| forbids(&it.in_any_mode(session), &path)) {
+    if is_env(&path) || !own && secret.is_ok_and(|it| forbids(&it.in_any_mode(session), &path)) {
         return Err("it leads to a place that may hold credentials".into());
     }
     if owner == Owner::Workspace {
@@ -90,7 +113,12 @@ pub async fn read(
             "{name} is over {kib} KiB, so the model gets it up to line {last}. Move details to other files."
         ));
     }
+    let garbled = text.contains(char::REPLACEMENT_CHARACTER).then(|| {
+        let name = workspace.display(file);
+        format!("{name} has characters that are not UTF-8, and the model cannot read them. Save it as UTF-8.")
+    });
     Ok(Text {
+        garbled,
         path,
         text,
         warning,

@@ -75,7 +75,7 @@ impl Scanner {
         let skill = read.and_then(|read| {
             let folder = folder.file_name().unwrap_or_default().to_string_lossy();
             let skill = header::parse(&read.text, &folder)?;
-            found.problems.extend(read.warning);
+            found.problems.extend(read.notices());
             Ok(Skill {
                 file: Some(read.path),
                 ..skill

@@ -7,6 +7,8 @@ use yaml_rust2::ScanError;
 use yaml_rust2::parser::{Event, Parser};
 
 const MAX_NAME: usize = 64;
+const KEYS: [&str; 3] = ["name", "description", "disable-model-invocation"];
+const NO: [&str; 6] = ["false", "no", "n", "off", "0", "null"];
 
 /// `text` has LF line ends. A skill without a name has its folder's. An error is the cause.
 pub fn parse(text: &str, folder: &str) -> Result<Skill, String> {
@@ -18,9 +20,9 @@ pub fn parse(text: &str, folder: &str) -> Result<Skill, String> {
         .ok_or("it must begin with a header between two lines of `---`")?;
     let length = lines[start..].iter().position(is_rule);
     let end = start + length.ok_or("its header has no closing `---`")?;
-    let mut fields = scalars(&(lines[start..end].join("\n") + "\n")).map_err(|error| {
+    let mut fields = scalars(&without_others(&lines[start..end])).map_err(|error| {
         format!(
-            "line {} is not valid YAML ({}); a value with `: ` in it needs quotes",
+            "line {} is not valid YAML ({}); a value needs quotes if it holds `: ` or begins with a sign such as `[`",
             start + error.marker().line(),
             error.info()
         )
@@ -40,8 +42,30 @@ pub fn parse(text: &str, folder: &str) -> Result<Skill, String> {
         body: lines[end + 1..].join("\n").trim().into(),
         file: None,
         user_only: field("disable-model-invocation")
-            .is_some_and(|it| it.eq_ignore_ascii_case("true")),
+            .is_some_and(|it| !NO.contains(&it.to_lowercase().as_str())),
     })
+}
+
+fn normal(key: &str) -> String {
+    key.trim().to_lowercase().replace('_', "-")
+}
+
+/// Empties the fields of one line that belay has no use for. They are often no YAML, as in
+/// `argument-hint: [a] [b]`.
+fn without_others(lines: &[&str]) -> String {
+    let is_field = |line: &str| line.starts_with(char::is_alphabetic);
+    let kept = lines.iter().enumerate().map(|(at, line)| {
+        let mut later = lines[at + 1..].iter().filter(|it| !it.is_empty());
+        let is_other = |it: (&str, _)| !KEYS.contains(&normal(it.0).as_str());
+        match is_field(line)
+            && line.split_once(':').is_some_and(is_other)
+            && later.next().is_none_or(|it| is_field(it))
+        {
+            true => "\n".into(),
+            false => format!("{line}\n"),
+        }
+    });
+    kept.collect()
 }
 
 /// The top level's keys that have plain values. No tree is built, so neither aliases nor nesting
@@ -66,6 +90,6 @@ fn scalars(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
     }
     let pairs = items.chunks_exact_mut(2);
     Ok(pairs
-        .filter_map(|it| it[0].take().zip(it[1].take()))
+        .filter_map(|it| it[0].as_deref().map(normal).zip(it[1].take()))
         .collect())
 }

@@ -1,16 +1,21 @@
 //! The two ways to load a skill: the model's tool, and the user's `/name arguments`.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use belay_protocol::{Attachment, Card, Location, UserMessage};
 use belay_seams::*;
 use belay_session::display;
+use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{catalogue, listing};
 
-const PLACEHOLDER: &str = "$ARGUMENTS";
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$ARGUMENTS(?:\[([0-9]{1,4})\])?").expect("the pattern is valid")
+});
+static WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""([^"]*)"|'([^']*)'|(\S+)"#).expect("the pattern is valid"));
 /// Longer arguments are not copied into the text, which may name them many times.
 const MAX_INLINE: usize = 1 << 10;
 
@@ -21,9 +26,23 @@ fn text(skill: &Skill, arguments: Option<&str>) -> String {
         text += &format!(" The relative paths in it start at {}.", folder.display());
     }
     let arguments = arguments.filter(|it| it.len() <= MAX_INLINE);
-    let body = skill
-        .body
-        .replace(PLACEHOLDER, arguments.unwrap_or("[the user's request]"));
+    // Not a shell's words, where `#12` is a comment and an apostrophe opens a quotation.
+    let words = arguments.map(|text| {
+        let words = WORD.captures_iter(text).map(|it| it.extract::<1>().1[0]);
+        Vec::from_iter(words)
+    });
+    let body = PLACEHOLDER.replace_all(&skill.body, |found: &Captures| {
+        match (
+            found
+                .get(1)
+                .and_then(|it| it.as_str().parse::<usize>().ok()),
+            &words,
+        ) {
+            (None, _) => arguments.unwrap_or("[the user's request]").into(),
+            (Some(at), Some(words)) => words.get(at).copied().unwrap_or_default().into(),
+            (Some(at), None) => format!("[argument {} of the user's request]", at + 1),
+        }
+    });
     format!("{text}\n\n{body}")
 }
 
