@@ -167,3 +167,12 @@ fn the_check_may_be_a_script_that_the_model_has_yet_to_write() {
         .ok();
     assert_eq!(model.requests().len(), 5);
 }
+
+#[test]
+fn answers_that_differ_are_no_repeats() {
+    let model = Model::respond(|request| Reply::text(&format!("Answer {}.", request.number)));
+    let world = World::new().with_model(&model);
+    let output = world.run(&["run", "--goal", "Win", "--check", "false"]);
+    assert!(output.fails(1).contains("not met after 10 rounds"));
+    assert!(!model.request(10).body.contains("You are repeating"));
+}

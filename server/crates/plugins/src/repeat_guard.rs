@@ -48,7 +48,7 @@ impl Plugin for RepeatGuard {
 }
 
 /// A step repeats if its calls and results are those of one of the last two, so that going back
-/// and forth counts too.
+/// and forth counts too. One without calls is known by its text.
 #[derive(Default, Serialize, Deserialize)]
 struct Repeats {
     step: u64,
@@ -61,6 +61,9 @@ impl Fold for Repeats {
         match &event.body {
             Body::TurnStart(_) => *self = Self::default(),
             Body::UserMessage(message) if message.source.is_none() => *self = Self::default(),
+            Body::AssistantMessage(message) if message.calls.is_empty() => {
+                self.step = FxBuildHasher.hash_one((self.step, &message.text))
+            }
             Body::AssistantMessage(message) => {
                 for call in &message.calls {
                     self.step = FxBuildHasher.hash_one((self.step, &call.name, &call.arguments));
