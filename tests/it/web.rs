@@ -148,6 +148,13 @@ fn pages_become_text_within_limits() {
             "text/html",
             "<style>a{}</style><h1>Top</h1><script>x()</script><p>A <a href=/b>link</a>",
         ),
+        "/table" => ok(
+            "text/html",
+            "<table>\n<tr><td>a|b</td> <td>2<sup>10</sup>\n<tr><td><p>1<td>2</table>\
+             <table><thead><tr><th>k<th>v<tbody><tr><th>x<td>y</table>\
+             <table><tr><td><h1>Top</h1><table><tr><td>c<td>d</table></table>",
+        ),
+        "/gzip" => ok("text/html\r\ncontent-encoding: gzip", b"\x1f\x8b\x08\0"),
         "/latin" => ok("Text/Plain; charset=\"ISO-8859-1\"", b"caf\xe9 <b>"),
         "/json" => ok("application/json", r#"{"a": "<b>"}"#),
         "/image" => ok("image/png", b"\x89PNG\0\0"),
@@ -181,6 +188,11 @@ fn pages_become_text_within_limits() {
     );
     let cases = [
         (site.fetch("/page"), "/page\n\n# Top\n\nA [link](/b)"),
+        (
+            site.fetch("/table"),
+            "| a\\|b | 2<sup>10</sup> |\n| 1 | 2 |\n\n| k | v |\n| - | - |\n| x | y |\n\n# Top\n\n| c | d |",
+        ),
+        (site.fetch("/gzip"), "content encoding: gzip"),
         (site.fetch("/latin"), "café <b>"),
         (site.fetch("/old"), "/json\n\n{\"a\": \"<b>\"}"),
         (site.fetch("/image"), "not text (content type: image/png)"),

@@ -11,11 +11,13 @@ use std::time::Duration;
 
 use belay_seams::CancellationToken;
 use htmd::HtmlToMarkdown;
+use htmd::element_handler::{Context, Element, HandlerResult, Handlers};
 use htmd::options::{BulletListMarker, NestingDepthLimit, Options};
 use html5ever::tendril::{StrTendril, TendrilSink};
 use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, TreeSink};
 use html5ever::{Attribute, ParseOpts, QualName, local_name, ns};
 
+use crate::text::one_line;
 use crate::thread_time::thread_time;
 
 const MAX_DEPTH: usize = 512;
@@ -24,7 +26,6 @@ const STACK: usize = 64 << 20;
 /// In units of about a byte that is copied.
 const MAX_COST: usize = 40_000_000;
 const NODE_COST: usize = 40;
-const CELL_COST: usize = 10;
 /// For work that the dry run does too but cannot count, as on a tag with very many attributes.
 const MAX_TIME: Duration = Duration::from_secs(1);
 const STRIDE: usize = 256;
@@ -37,7 +38,6 @@ pub fn markdown(html: &str, stop: &CancellationToken) -> io::Result<String> {
     let convert = || {
         let options = Options {
             nesting_depth_limit: NestingDepthLimit::Omit(2 * MAX_DEPTH),
-            pad_table_cells: false,
             bare_pre_as_code_block: true,
             bullet_list_marker: BulletListMarker::Dash,
             ul_bullet_spacing: 1,
@@ -47,6 +47,9 @@ pub fn markdown(html: &str, stop: &CancellationToken) -> io::Result<String> {
         let builder = HtmlToMarkdown::builder().options(options);
         builder
             .skip_tags(SKIPPED.into())
+            .add_handler(vec!["sub", "sup"], tagged)
+            .add_handler(vec!["table", "thead", "tbody", "tfoot"], rows)
+            .add_handler(vec!["tr"], row)
             .build()
             .convert(&html[..end])
     };
@@ -59,6 +62,56 @@ pub fn markdown(html: &str, stop: &CancellationToken) -> io::Result<String> {
         text += "\n\n[The rest of the page is left out: it is nested too deeply, or too complex.]";
     }
     Ok(text)
+}
+
+/// Markdown has no other way to keep `2<sup>10</sup>` from reading as 210.
+fn tagged(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let text = handlers.walk_children_content(element.node, element.context);
+    let tag = element.tag;
+    (!text.is_empty()).then(|| format!("<{tag}>{text}</{tag}>").into())
+}
+
+/// The library's own tables need a header, and drop cells where a row mixes `th` and `td`.
+fn rows(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let children = element.node.children();
+    let parts = children.iter().filter(|it| it.tag_name().is_some());
+    let parts = parts.filter_map(|it| handlers.handle(&it, Context::BLOCK));
+    let text = String::from_iter(parts.map(|it| it.content));
+    Some(match element.tag {
+        "table" => format!("\n\n{}\n\n", text.trim_matches('\n')).into(),
+        _ => text.into(),
+    })
+}
+
+fn row(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    // Such a table lays out the page, and its cells do not fit on a line.
+    let blocks = ["table", "pre", "h1", "h2", "h3"];
+    if (element
+        .node
+        .find(|it| it.tag_name().is_some_and(|it| blocks.contains(&it))))
+    .is_some()
+    {
+        let cells = element.node.children();
+        let cells = cells
+            .iter()
+            .map(|it| handlers.walk_children_content(&it, Context::BLOCK));
+        let cells = cells.filter(|it| !it.trim().is_empty());
+        let cells = cells.map(|it| format!("\n{}\n\n", it.trim_matches('\n')));
+        return Some(String::from_iter(cells).into());
+    }
+    let (mut line, mut rule, mut is_header) = (String::new(), String::new(), true);
+    for cell in element.node.children().iter() {
+        if let Some(tag @ ("td" | "th")) = cell.tag_name() {
+            let text = handlers.walk_children_content(&cell, Context::INLINE);
+            line += &format!("| {} ", one_line(&text).replace('|', "\\|"));
+            rule += "| - ";
+            is_header &= tag == "th";
+        }
+    }
+    (!line.is_empty()).then(|| match is_header {
+        true => format!("{line}|\n{rule}|\n").into(),
+        false => format!("{line}|\n").into(),
+    })
 }
 
 /// The length of the longest start of `html` that stays within the limits, unless it is stopped.
@@ -89,20 +142,13 @@ fn affordable(html: &str, stop: &CancellationToken) -> Option<usize> {
 struct Meter {
     cost: Cell<usize>,
     deepest: Cell<usize>,
-    /// A table's short rows are filled up to its widest.
-    rows: Cell<usize>,
-    widest: Cell<usize>,
     /// The attributes that repeated `<html>` and `<body>` tags have added.
     merged: Cell<usize>,
 }
 
 impl Meter {
     fn is_over(&self) -> bool {
-        let cells = self
-            .rows
-            .get()
-            .saturating_mul(self.widest.get() * CELL_COST);
-        self.deepest.get() > MAX_DEPTH || self.cost.get().max(cells) > MAX_COST
+        self.deepest.get() > MAX_DEPTH || self.cost.get() > MAX_COST
     }
 }
 
@@ -154,9 +200,6 @@ impl TreeSink for DryRun<'_> {
             }
             NodeOrText::AppendText(text) => line * text.matches('\n').count(),
         };
-        if &*parent.name.local == "tr" {
-            meter.widest.update(|it| it.max(parent.children.get()));
-        }
         meter.cost.update(|it| it + cost);
         meter.deepest.update(|it| it.max(depth));
     }
@@ -173,9 +216,6 @@ impl TreeSink for DryRun<'_> {
             .map(|it| NODE_COST / 2 + it.value.len())
             .sum();
         self.0.cost.update(|it| it + size);
-        self.0
-            .rows
-            .update(|it| it + usize::from(&*name.local == "tr"));
         Node::new(name)
     }
 

@@ -94,6 +94,20 @@ impl Net {
 }
 
 pub async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
+    let encoding = response.headers().get(reqwest::header::CONTENT_ENCODING);
+    let encoding = encoding
+        .and_then(|it| it.to_str().ok())
+        .unwrap_or_default()
+        .to_lowercase();
+    // Servers also put harmless words there, such as a charset.
+    if let Some(name) = ["gzip", "deflate", "br", "zstd", "compress"]
+        .iter()
+        .find(|it| encoding.contains(*it))
+    {
+        return Err(ToolError::failed(format!(
+            "The server compressed its answer unasked (content encoding: {name}), and belay does not unpack it."
+        )));
+    }
     let too_large = || {
         ToolError::failed(format!(
             "The answer is over the limit of {} MiB.",
