@@ -28,7 +28,7 @@ pub struct Listed {
 /// Whether it has an index that cannot be read, and so might list any name.
 pub fn is_broken(folder: &Path) -> bool {
     let file = folder.join(INDEX);
-    let text = std::fs::read_to_string(&file);
+    let text = std::fs::read(&file);
     file.exists() && !text.is_ok_and(|it| parse::<Registry>(INDEX, &it).is_ok())
 }
 
@@ -36,7 +36,7 @@ pub fn is_broken(folder: &Path) -> bool {
 pub fn find(folder: &Path, name: &str, version: Option<&str>) -> Result<Listed, String> {
     let file = folder.join(INDEX);
     let shown = file.to_string_lossy();
-    let text = std::fs::read_to_string(&file).map_err(|error| {
+    let text = std::fs::read(&file).map_err(|error| {
         format!("there is no ./{name}/plugin.toml, and no registry at {shown}: {error}")
     })?;
     let mut all = parse::<Registry>(&shown, &text)?.plugin;

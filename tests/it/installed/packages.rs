@@ -180,3 +180,30 @@ fn a_folder_does_not_stand_in_for_a_registry_that_cannot_be_read() {
     assert!(listed(&world).is_empty());
     world.run(&["plugin", "install", "./probe"]).ok();
 }
+
+#[test]
+fn files_saved_on_windows_work_or_are_named() {
+    let world = world();
+    let utf16 = |text: String| {
+        Vec::from_iter(
+            format!("\u{feff}{text}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes),
+        )
+    };
+    let manifest = "name = 'crlf'\r\nversion = '1.0.0'\r\ninterface = 1\r\ncommand = ['./run']\r\n\
+        [tools.go]\r\ndescription = 'Go.'\r\nparameters.type = 'object'\r\n";
+    world.write("shop/a/plugin.toml", utf16(manifest.into()));
+    world.write("shop/a/run", "#!/bin/sh\r\ntrue\r\n");
+    shell(&world, "chmod +x shop/a/run");
+    let hash = hash(&world, "shop/a");
+    let install = || world.run(&["plugin", "install", "crlf", "--registry", "shop"]);
+    world.write("shop/index.toml", b"# caf\xe9");
+    assert!(install().fails(2).contains("index.toml is not UTF-8"));
+    let index =
+        format!("[[plugin]]\nname = 'crlf'\nversion = '1.0.0'\npath = 'a'\nhash = '{hash}'");
+    world.write("shop/index.toml", utf16(index));
+    install().ok();
+    let results = world.calls([("go", json!({}))]);
+    assert!(results[0].text.contains("ends in CRLF"), "{results:?}");
+}

@@ -1,5 +1,7 @@
 //! Finds the program that a plugin's `command` names, and what of the machine any program needs.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -32,6 +34,13 @@ pub fn system() -> Vec<PathBuf> {
     Vec::from_iter(folders.chain(settings.map(|it| it.path())))
 }
 
+/// The system takes the CR for a part of the interpreter's name, and says only that a file is missing.
+fn has_crlf_shebang(program: &Path) -> io::Result<bool> {
+    let mut line = Vec::new();
+    BufReader::new(File::open(program)?.take(256)).read_until(b'\n', &mut line)?;
+    Ok(line.starts_with(b"#!") && line.ends_with(b"\r\n"))
+}
+
 /// The program, and what it needs to read beside the system.
 pub async fn find(
     name: &str,
@@ -39,7 +48,13 @@ pub async fn find(
     workspace: &Path,
 ) -> Result<(PathBuf, Vec<PathBuf>), String> {
     if name.contains('/') {
-        return Ok((folder.join(name), Vec::new()));
+        let program = folder.join(name);
+        if has_crlf_shebang(&program).unwrap_or(false) {
+            return Err(format!(
+                "the `#!` line of {name} ends in CRLF; save it with LF line ends"
+            ));
+        }
+        return Ok((program, Vec::new()));
     }
     let home = std::env::home_dir().and_then(|it| it.canonicalize().ok());
     // The repository must not supply it. A home folder that is the workspace has the user's own.

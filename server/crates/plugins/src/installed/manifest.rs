@@ -18,7 +18,7 @@ pub fn read(folder: &Path) -> Result<Manifest, String> {
     if size.len() > MAX_BYTES {
         return Err(format!("{FILE} is larger than {} KB", MAX_BYTES >> 10));
     }
-    let text = std::fs::read_to_string(file).map_err(|error| format!("{FILE}: {error}"))?;
+    let text = std::fs::read(file).map_err(|error| format!("{FILE}: {error}"))?;
     // First, as another interface may have other keys.
     let table: toml::Table = parse(FILE, &text)?;
     if let Some(needed) = table.get("interface").and_then(toml::Value::as_integer) {
@@ -30,8 +30,9 @@ pub fn read(folder: &Path) -> Result<Manifest, String> {
 }
 
 /// An error names the file and the line.
-pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, String> {
-    toml::from_str(text).map_err(|error| {
+pub fn parse<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, String> {
+    let text = crate::text::of_config(bytes).map_err(|why| format!("{file} {why}"))?;
+    toml::from_str(&text).map_err(|error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
         let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
         format!("{file}:{line}: {}", error.message())
