@@ -353,3 +353,16 @@ fn a_file_that_costs_the_parser_too_much_is_given_up() {
         );
     }
 }
+
+#[test]
+fn patterns_and_raw_names_define_too() {
+    let world = World::new();
+    world.write("a.py", "a, (tie, *b) = 1, (2, 3)\n");
+    world.write("a.js", "const {tie} = o;\n");
+    world.write("b.ts", "const {tie: a, b: [tie = 1]} = o;\n");
+    world.write("a.rs", "fn r#tie() {}\n");
+    world.write("a.inl", "inline void tie() {}\n");
+    for found in texts(&world, [named("tie"), named("r#tie")]) {
+        has(&found, &["5 definitions:"]);
+    }
+}

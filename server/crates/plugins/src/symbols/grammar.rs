@@ -30,7 +30,9 @@ impl Grammar {
             "go" => Self::Go,
             "java" => Self::Java,
             "c" => Self::C,
-            "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" | "h++" => Self::Cpp,
+            "cc" | "cpp" | "cxx" | "c++" | "hh" | "hpp" | "hxx" | "h++" | "inl" | "ipp" | "tpp" => {
+                Self::Cpp
+            }
             "h" => Self::Header,
             _ => return None,
         })
@@ -215,6 +217,27 @@ pub struct Name<'a> {
     pub callable: bool,
 }
 
+/// What a pattern such as `a, b` or `{a, b: [c]}` binds. Any other node stands for itself.
+pub fn bound(node: Node) -> Vec<Node> {
+    let (mut found, mut open) = (Vec::new(), vec![node]);
+    while let Some(node) = open.pop() {
+        match node.kind() {
+            "pair_pattern" => open.extend(node.child_by_field_name("value")),
+            "assignment_pattern" | "object_assignment_pattern" => {
+                open.extend(node.child_by_field_name("left"))
+            }
+            "pattern_list" | "tuple_pattern" | "list_pattern" | "list_splat_pattern"
+            | "object_pattern" | "array_pattern" | "rest_pattern" => {
+                let start = open.len();
+                open.extend(node.named_children(&mut node.walk()));
+                open[start..].reverse();
+            }
+            _ => found.push(node),
+        }
+    }
+    found
+}
+
 /// The identifier inside a declarator, a path or a type.
 pub fn name_in(mut node: Node) -> Option<Name> {
     let (mut owner, mut callable) = (None, false);
@@ -240,7 +263,10 @@ pub fn name_in(mut node: Node) -> Option<Name> {
             _ if kind.ends_with("_declarator") => {
                 field("declarator").or_else(|| node.named_child(0))?
             }
-            _ if kind.ends_with("identifier") || kind == "primitive_type" => {
+            _ if kind.ends_with("identifier")
+                || kind.ends_with("identifier_pattern")
+                || kind == "primitive_type" =>
+            {
                 let word = Some(node).filter(|it| !it.is_missing())?;
                 return Some(Name {
                     word,

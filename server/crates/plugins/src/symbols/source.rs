@@ -215,7 +215,7 @@ impl Gathered {
         let scope = scope.map_or(0..0, |it| it.name.clone());
         let mut cursor = node.walk();
         let names = node.children_by_field_name(field, &mut cursor);
-        for name in names.filter_map(grammar::name_in) {
+        for name in names.flat_map(grammar::bound).filter_map(grammar::name_in) {
             let owner = name.owner.or_else(|| node.child_by_field_name("receiver"));
             let owner = owner.and_then(grammar::name_in);
             let kind = match kind {

@@ -16,7 +16,7 @@ use super::source::{Definition, Flaw, Parsed, Source};
 use crate::disk::private_folder;
 
 /// Goes up with any change to the schema, the keys, the packing, or what counts as a definition.
-const VERSION: i32 = 1;
+const VERSION: i32 = 2;
 const FILE: &str = "index.db";
 
 const SCHEMA: &str = "

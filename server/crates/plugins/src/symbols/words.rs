@@ -88,11 +88,11 @@ impl Source {
                 Kind::Field | Kind::Declaration => Role::Lesser,
                 _ => Role::Definition,
             };
-            // JavaScript's private names begin with a character that is in no word.
-            let private = self.bytes(&it.name).starts_with(b"#");
+            // JavaScript's `#name` and Rust's `r#name` have a character that is in no word.
+            let mark = memchr::memchr(b'#', self.bytes(&it.name)).map_or(0, |at| at + 1);
             Some(Mention {
                 role,
-                name: it.name.start + usize::from(private)..it.name.end,
+                name: it.name.start + mark..it.name.end,
                 qualifier: self.bytes(&it.owner),
                 definition: Some(it),
             })
