@@ -21,13 +21,17 @@ pub fn pyright(world: &World) -> Option<()> {
 
 pub fn small_server(mode: &str, more: &str) -> World {
     let world = World::new();
+    add_small_server(&world, mode, more);
+    world
+}
+
+pub fn add_small_server(world: &World, mode: &str, more: &str) {
     world.write("server.py", include_str!("language_servers/server.py"));
     world.write("a.txt", "内😀 one\n");
     world.config(&format!(
         "{more}\n[lsp.servers.small]\ncommand = 'python3'\nargs = ['server.py', '{mode}']\n\
         extensions = ['.txt']\nsettings.a.b = 7"
     ));
-    world
 }
 
 fn ask(action: &str, path: &str, line: u32, symbol: &str) -> Value {
@@ -70,6 +74,41 @@ fn pyright_answers_and_renames_and_sees_what_commands_changed() {
     }
     world.run(&["revert", "last"]).ok();
     assert_eq!(world.read("app.py"), APP);
+}
+
+#[test]
+fn pyright_is_asked_only_once_it_has_listed_the_project() {
+    let references = || lsp("references", "lib.py", 1, "area");
+    let bash = crate::shell::bash;
+    let quiet = "lsp.servers.pyright.settings.python.analysis.logLevel=Error";
+    for (flags, first) in [
+        (&[][..], lsp("rename", "lib.py", 1, "area")),
+        (&["--set", quiet], lsp("rename", "app.py", 3, "area")),
+    ] {
+        let world = World::new();
+        let Some(()) = pyright(&world) else { return };
+        let results = world.turn(flags, [first]);
+        for (path, before) in [("lib.py", LIB), ("app.py", APP)] {
+            let after = before.replace("area", "size");
+            assert_eq!(world.read(path), after, "{results:?}");
+        }
+    }
+
+    let world = World::new();
+    let Some(()) = pyright(&world) else { return };
+    // Checks would open the new files.
+    let results = world.turn(
+        &["--set", "checks.enabled=false"],
+        [
+            references(),
+            bash("cp app.py new.py"),
+            references(),
+            bash("mkdir .excluded; cp app.py .excluded"),
+            references(),
+        ],
+    );
+    let places = [0, 2, 4].map(|at| results[at].text.lines().count());
+    assert_eq!(places, [3, 5, 5], "{results:?}");
 }
 
 #[test]

@@ -20,6 +20,8 @@ use super::Setup;
 
 /// `ContentModified` and `ServerCancelled`, which mean: ask again.
 const TRY_AGAIN: [i64; 2] = [-32801, -32802];
+/// Among the work that is going on: pyright is listing the project's files.
+const LISTING: &str = "listing";
 
 pub enum Failure {
     /// The server is well, and this request led nowhere.
@@ -37,6 +39,9 @@ pub struct Heard {
     pub pulls: bool,
     /// The work that it has begun and not ended.
     pub busy: HashSet<String>,
+    /// It is pyright, which lists the project on a timer and until then answers from the open files
+    /// alone. It reports no progress for that; only its log says when it is done.
+    lists: bool,
     pub ended: bool,
     /// The answer to the latest request. There is one at a time.
     answer: Option<(u64, Value)>,
@@ -167,6 +172,18 @@ impl Heard {
             ),
             // rust-analyzer says so, since its reports of progress have gaps between them.
             "experimental/serverStatus" => self.work(method.into(), params["quiescent"] == false),
+            "window/logMessage" => {
+                let text = params["message"].as_str()?.to_lowercase();
+                if text.contains("pyright language server") && text.ends_with("starting") {
+                    self.lists = true;
+                    self.await_listing();
+                } else if matches!(
+                    Vec::from_iter(text.splitn(4, ' '))[..],
+                    ["found", _, "source", "file" | "files"] | ["no", "source", "files", "found."]
+                ) {
+                    self.work(LISTING.into(), false);
+                }
+            }
             "client/registerCapability" => {
                 let mut methods = list(&params["registrations"])
                     .iter()
@@ -174,7 +191,14 @@ impl Heard {
                 self.pulls |= methods.any(|method| method == "textDocument/diagnostic");
             }
             "workspace/configuration" => {
-                let settings = Value::Object(setup.config.settings.clone());
+                let mut settings = setup.config.settings.clone();
+                // A quieter log would not tell of the listing.
+                for section in settings.values_mut().filter(|_| self.lists) {
+                    if let Some(Value::Object(analysis)) = section.get_mut("analysis") {
+                        analysis.remove("logLevel");
+                    }
+                }
+                let settings = Value::Object(settings);
                 let section = |item: &Value| {
                     let keys = item["section"]
                         .as_str()
@@ -196,6 +220,12 @@ impl Heard {
             }
         }
         Some(json!({"id": id?, "result": result}))
+    }
+
+    /// Counts a server that tells of its listings as busy until the next. Says whether it is one.
+    pub fn await_listing(&mut self) -> bool {
+        self.work(LISTING.into(), self.lists);
+        self.lists
     }
 
     fn work(&mut self, token: String, going_on: bool) {

@@ -159,6 +159,11 @@ impl Server {
                 json!({"changes": Value::from_iter(events)}),
             );
         }
+        let unseen =
+            |path: &PathBuf| self.setup.serves(path) && !self.files.open.contains_key(path);
+        if (changes.iter()).any(|(path, kind)| *kind == Change::Made && unseen(path)) {
+            self.list_again();
+        }
         for (path, _) in changes.iter().filter(|(_, kind)| *kind != Change::Removed) {
             self.saved(path);
         }

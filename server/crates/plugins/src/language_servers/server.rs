@@ -103,10 +103,6 @@ impl Server {
             Err(broken) => return Err(broken),
         };
         connection.notify("initialized", json!({}));
-        connection.notify(
-            "workspace/didChangeConfiguration",
-            json!({"settings": config.settings}),
-        );
         let encoding = capabilities["positionEncoding"]
             .as_str()
             .and_then(Encoding::named);
@@ -118,9 +114,24 @@ impl Server {
             patience: Instant::now() + QUIET,
             setup,
         };
+        server.configure();
         // Gives it a moment to say that it is loading the project.
         server.settle().await?;
         Ok(server)
+    }
+
+    fn configure(&self) {
+        let params = json!({"settings": self.setup.config.settings});
+        self.connection
+            .notify("workspace/didChangeConfiguration", params);
+    }
+
+    /// Has pyright list the project again, which new settings always make it do. News of a new file
+    /// does not if it excludes the file, so after that alone there might be nothing to wait for.
+    pub fn list_again(&self) {
+        if self.connection.heard.send_if_modified(Heard::await_listing) {
+            self.configure();
+        }
     }
 
     pub fn offers(&self, provider: &str) -> bool {
