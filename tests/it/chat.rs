@@ -98,6 +98,16 @@ impl Chat {
 }
 
 #[test]
+fn a_message_that_a_hook_rejects_stays_in_sight() {
+    let world = World::new().with_model(&Model::script([]));
+    world.config(crate::command_hooks::REJECT_PROMPTS);
+    let mut chat = Chat::open(&world, "helix");
+    chat.send("Long in the making.");
+    chat.shows("! The UserPromptSubmit hook");
+    assert!(chat.0.text.contains("· Not sent:\n· Long in the making."));
+}
+
+#[test]
 fn typing_survives_sending_streaming_and_a_forged_marker() {
     for name in EDITORS {
         let (gate, forged) = (

@@ -138,7 +138,7 @@ fn a_check_is_confined_masked_and_bounded_and_runs_only_for_a_change() {
     let world = World::new().with_env("BELAY_API_KEY", KEY);
     world.write("key", KEY);
     world.config(
-        "checks.commands = ['echo >> runs; touch ~/outside; cat key; echo; seq 900000; exit 3']",
+        "checks.commands = ['echo >> runs; touch ~/outside; cat key; echo; seq 899999; printf \"10%%\\r900000\\r\\n\"; exit 3']",
     );
     let ([idle, changed], shown) = told(&world, [bash("ls"), bash("echo a > a")]);
     assert_eq!((idle.as_str(), world.read("runs").as_str()), ("", "\n\n"));

@@ -9,6 +9,9 @@ use crate::support::{Model, Reply, World, wait_until};
 /// Appends the hook's input to `heard`.
 const LISTEN: &str = "cat >>\"$CLAUDE_PROJECT_DIR/heard\"";
 
+pub const REJECT_PROMPTS: &str =
+    "[[hooks.UserPromptSubmit]]\nhooks = [{ type = 'command', command = 'exit 2' }]";
+
 fn group(matcher: &str, command: &str) -> Value {
     json!({"matcher": matcher, "hooks": [{"type": "command", "command": command}]})
 }
@@ -193,7 +196,10 @@ fn a_stop_hook_cannot_loop_for_ever_and_continue_false_ends_the_turn() {
     let model = Model::respond(|request| Reply::text(&format!("Answer {}.", request.number)));
     let world =
         hooked(json!({"Stop": [group("", &format!("{LISTEN}; echo run the tests >&2; exit 2"))]}));
-    world.spawn_with(&model, &["run", "Go."]).wait().ok();
+    let output = world.spawn_with(&model, &["run", "Go."]).wait();
+    let told = |line: &&str| line.contains("The Stop hook") && line.ends_with(": run the tests");
+    assert_eq!(output.stderr.lines().filter(told).count(), 8);
+    output.ok();
     let active = Vec::from_iter(
         heard(&world)
             .iter()
@@ -226,12 +232,12 @@ fn a_prompt_that_is_blocked_or_not_vetted_never_reaches_the_model() {
         json!({"UserPromptSubmit": [group("", vet)], "PreToolUse": [group("", "touch judging; sleep 600")]}),
     );
     let world = world.with_model(&model);
+    let said = world.run(&["run", "A secret."]).fails(1);
     assert!(
-        world
-            .run(&["run", "A secret."])
-            .fails(1)
-            .contains("no secrets")
+        said.contains("no secrets") && !said.contains("hook-answers"),
+        "{said}"
     );
+    assert_eq!(notices(&world), "Not sent:\nA secret.\n");
     world.run(&["run", "Go.", "--resume", "last"]).ok();
     assert!(!model.request(1).body.contains("A secret."));
 

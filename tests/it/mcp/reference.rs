@@ -37,6 +37,7 @@ fn every_kind_of_result(world: &World) {
     let results = turn(world, &once_offered("mcp__ref__echo", replies), APPROVE);
     assert!(results[0].text.contains("is 5"), "{results:?}");
     assert_eq!(results[1].images[0].media_type, "image/png");
+    assert_eq!(results[1].card.summary, "1 image");
     assert!(results[2].text.contains("\"temperature\""));
     assert!(results[3].text.contains("@ref:demo://resource/"));
     assert_eq!(results[4].code.as_deref(), Some("TOOL_FAILED"));

@@ -43,6 +43,13 @@ pub fn shorten(text: &str, limit: usize) -> String {
     short
 }
 
+/// What stays of a line of output that carriage returns start again, as in a progress bar.
+pub fn last_state(line: &str) -> &str {
+    line.rsplit('\r')
+        .find(|it| !it.is_empty())
+        .unwrap_or_default()
+}
+
 /// Why a turn did not complete, if it did not.
 pub fn turn_problem(end: &TurnEnd) -> Option<String> {
     let general = match end.reason {
@@ -53,7 +60,10 @@ pub fn turn_problem(end: &TurnEnd) -> Option<String> {
         TurnReason::MaxTokens => "The answer was cut off at the model's output limit.",
         TurnReason::Error => "The turn failed.",
     };
-    Some(end.message.clone().unwrap_or_else(|| general.into()))
+    let message = end.message.as_deref().unwrap_or(general);
+    // The log names the plugin that acts for command hooks, and the reason names the hook itself.
+    let reason = message.strip_prefix("hook-answers rejected the message: ");
+    Some(reason.unwrap_or(message).into())
 }
 
 /// That a failed request is sent again, with the reason of the hook that said so.

@@ -110,15 +110,7 @@ impl Block {
     fn output(&mut self, text: &str) {
         let mut tail = Vec::from_iter(text.trim_end().lines().rev().take(OUTPUT_LINES));
         tail.reverse();
-        // A carriage return starts its line again, as in a progress bar.
-        let last_state = |line: &str| {
-            line.rsplit('\r')
-                .next()
-                .unwrap_or_default()
-                .chars()
-                .take(300)
-                .collect()
-        };
+        let last_state = |line| display::last_state(line).chars().take(300).collect();
         let tail: Vec<String> = tail.into_iter().map(last_state).collect();
         if !tail.is_empty() {
             self.fenced("", &tail.join("\n"), OUTPUT_LINES);

@@ -4,7 +4,8 @@ use belay_protocol::*;
 use belay_seams::*;
 use belay_session::Queued;
 
-use super::end;
+use super::{AgentLoop, end};
+use crate::events::notice;
 
 /// Returns the `seq` of `step/start`, or how the turn ends without a step.
 pub async fn begin_step(cx: &StepContext, first_step: bool) -> Result<Seq, TurnEnd> {
@@ -33,6 +34,10 @@ pub async fn begin_step(cx: &StepContext, first_step: bool) -> Result<Seq, TurnE
                         .iter()
                         .map(|q| Draft::under(q.id, InboxDrop { id: q.id })),
                 );
+                // No `user/message` will show what the user typed.
+                let typed = claimed.iter().filter(|q| q.message.source.is_none());
+                let unsent = typed.map(|q| format!("Not sent:\n{}", q.message.text));
+                drafts.extend(unsent.map(|text| notice::<AgentLoop>(text).into()));
             } else {
                 drafts.push(Draft {
                     body: StepStart {

@@ -239,7 +239,10 @@ impl TurnStopping for Runner {
                     format!("Stop hooks kept the turn going {MAX_ROUNDS} times, so it ends here."),
                 );
             }
-            None => Answer::GoOn([said.blocks, said.context].concat().join("\n")).log(session),
+            None => {
+                tell(session, said.blocks.join("\n"));
+                Answer::GoOn([said.blocks, said.context].concat().join("\n")).log(session);
+            }
         }
         None
     }

@@ -13,6 +13,7 @@ use super::connect::Fault;
 use super::content::Content;
 use super::server::Server;
 use crate::capture::Capture;
+use crate::text::counted;
 
 #[derive(Clone)]
 pub struct Remote {
@@ -117,9 +118,10 @@ impl Remote {
         Ok(Output {
             value: value.unwrap_or_else(|| text.as_str().into()),
             card: Card {
-                summary: match text.lines().count() {
-                    1 => shorten(&text, 80),
-                    lines => format!("{lines} lines"),
+                summary: match (content.images.len(), text.lines().count()) {
+                    (0, 1) => shorten(&text, 80),
+                    (0, lines) => format!("{lines} lines"),
+                    (images, _) => counted(images, "image", "images"),
                 },
                 ..Card::default()
             },

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use belay_seams::*;
+use belay_session::display::last_state;
 
 use crate::text::Escapes;
 
@@ -42,7 +43,9 @@ pub async fn run(
     }
     // Escapes go first, as one inside a key would hide it from the mask.
     let text = Escapes::default().strip(String::from_utf8_lossy(&output).as_bytes());
-    Ok((exit, masked(step, String::from_utf8_lossy(&text).into())))
+    let text = String::from_utf8_lossy(&text);
+    let lines = Vec::from_iter(text.split('\n').map(last_state));
+    Ok((exit, masked(step, lines.join("\n"))))
 }
 
 /// `head` remembers where. It cuts at white space, as a key that is cut in two would not be masked.
