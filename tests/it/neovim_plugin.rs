@@ -275,3 +275,38 @@ fn the_calls_of_a_workflow_stand_indented_under_it() {
     };
     assert_eq!(column("✓ read").unwrap(), column("✓ workflow").unwrap() + 2);
 }
+
+#[test]
+fn each_file_of_a_diff_has_a_heading_and_code_is_never_taken_for_one() {
+    let rename =
+        json!({"action": "rename", "path": "a.txt", "line": 1, "symbol": "one", "new_name": "uno"});
+    let model = Model::script([
+        Reply::call("lsp", rename),
+        Reply::calls([edit("-- old", "++ new")]),
+        Reply::text("All done."),
+    ]);
+    let Some(world) = world(&model) else { return };
+    crate::language_servers::add_small_server(&world, "well", "");
+    world.write("poem.txt", "one\n-- old\n");
+    let nvim = start(&world, WIDE);
+    nvim.enter(":Belay send Go.");
+    let screen = nvim.shows("All done.");
+    for row in ["│ a.txt", "│ poem.txt", "│ --- old", "│ +++ new"] {
+        assert_eq!(screen.matches(row).count(), 1, "{row} in {screen}");
+    }
+    assert!(!screen.contains("+++ b/"), "{screen}");
+}
+
+#[test]
+fn a_bare_command_answers_and_a_rejected_message_stays_in_sight() {
+    let model = Model::script([]);
+    let Some(world) = world(&model) else { return };
+    let hook = crate::command_hooks::REJECT_PROMPTS;
+    world.config(&format!("mcp.servers.gone.command = 'false'\n{hook}"));
+    let nvim = start(&world, WIDE);
+    nvim.enter(":Belay mcp");
+    nvim.shows("· gone: ");
+    nvim.enter(":Belay send Long in the making.");
+    let screen = nvim.shows("! The UserPromptSubmit hook");
+    assert!(screen.contains("  Long in the making."), "{screen}");
+}

@@ -2,7 +2,7 @@
 // the messages that its model server received to REQUESTS.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { launch, main } from "./editor";
 
@@ -84,6 +84,18 @@ main(async () => {
   await transcript.locator(".answer.done", { hasText: "All done." }).waitFor();
   await page.getByRole("button", { name: "Play" }).waitFor();
   assert.deepEqual(faults, []);
+
+  // Each file of a diff has a heading, and code that looks like one stays code.
+  const several =
+    "--- a/kept.sql\n+++ b/kept.sql\n@@ -1 +1 @@\n--- old\n+++ new\n--- a/gone.sql\n+++ /dev/null\n@@ -1 +0,0 @@\n-last\n";
+  const [html, diffs] = [readFileSync(file, "utf8"), /"diff":"--- a\/notes[^"]*"/g];
+  writeFileSync(`${file}.html`, html.replace(diffs, `"diff":${JSON.stringify(several)}`));
+  await page.goto(`${address}.html`);
+  await transcript.locator(".diff").waitFor();
+  const rows = (kinds: string) => transcript.locator(kinds).allTextContents();
+  assert.deepEqual(await rows(".diff .file"), ["kept.sql", "gone.sql"]);
+  assert.deepEqual(await rows(".diff :is(.removed, .added)"), ["--- old", "+++ new", "-last"]);
+  assert.match(await transcript.innerText(), /Told the model about this session/);
 
   const blocked = await page.evaluate(() => {
     const script = document.createElement("script");

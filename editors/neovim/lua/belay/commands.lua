@@ -114,6 +114,9 @@ local commands = {
   end,
 }
 
+---These ask for their argument. Any other has something to say without one.
+local PICKERS = { "sessions", "model", "mode", "fork", "rewind", "request" }
+
 ---@param name string
 local function pick(name)
   session.list_commands(function()
@@ -143,10 +146,10 @@ local function slash(name, argument)
   session.with_command(name, function()
     if not session.command(name) then
       messages.warn(("There is no :Belay %s. To ask the agent, use :Belay send TEXT."):format(name))
-    elseif argument == "" then
+    elseif argument == "" and vim.list_contains(PICKERS, name) then
       pick(name)
     else
-      session.send("agent/followUp", ("/%s %s"):format(name, argument))
+      session.send("agent/followUp", vim.trim(("/%s %s"):format(name, argument)))
     end
   end)
 end
@@ -172,7 +175,7 @@ function M.complete(lead, line)
   local words = name == "approve" and vim.list_slice(SCOPES) or {}
   if not name then
     -- The pickers are offered before the server has listed them.
-    words = vim.list_extend(vim.tbl_keys(commands), { "mode", "model", "sessions" })
+    words = vim.list_extend(vim.tbl_keys(commands), PICKERS)
   end
   for _, command in ipairs(session.commands) do
     table.insert(words, not name and command.name or nil)

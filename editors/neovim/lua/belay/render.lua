@@ -70,14 +70,38 @@ local function folded(rows, lead, what)
   )
 end
 
+---A diff's lines, with a file's name in place of its two header lines.
+---@param diff string
+---@return string[] lines
+---@return table<integer, true> headings By their place among the lines.
+local function diff_lines(diff)
+  local lines, headings = {}, {}
+  -- Changed code can look like a header, so a hunk's lines are counted off, on both sides.
+  local left = 0
+  for _, line in ipairs(text.lines(diff)) do
+    local old, new = line:match("^@@ %-%d+,?(%d*) %+%d+,?(%d*) @@")
+    if old then
+      left = (tonumber(old) or 1) + (tonumber(new) or 1)
+    end
+    if left < 0 and vim.startswith(line, "+++ ") and vim.startswith(lines[#lines] or "", "--- ") then
+      local name = (line == "+++ /dev/null" and lines[#lines] or line):sub(5):gsub("^[ab]/", "")
+      lines[#lines], headings[#lines] = name, true
+    else
+      table.insert(lines, line)
+      left = left - (({ [" "] = 2, ["+"] = 1, ["-"] = 1 })[line:sub(1, 1)] or 0)
+    end
+  end
+  return lines, headings
+end
+
 ---@param rows belay.Row[]
 ---@param lead belay.Chunk
 ---@param diff string
 ---@param open boolean
 local function add_diff(rows, lead, diff, open)
-  local lines = text.lines(diff)
-  -- The card's title names the first file.
-  local first = vim.startswith(lines[1], "--- ") and 3 or 1
+  local lines, headings = diff_lines(diff)
+  -- The card's title names a lone file.
+  local first = headings[1] and vim.tbl_count(headings) == 1 and 2 or 1
   first = first + (vim.startswith(lines[first] or "", "@@") and 1 or 0)
   -- Folded, one line of context leads in.
   while not open and vim.startswith(lines[first] or "", " ") and vim.startswith(lines[first + 1] or "", " ") do
@@ -85,8 +109,9 @@ local function add_diff(rows, lead, diff, open)
   end
   local last = open and #lines or math.min(#lines, first + DIFF_LINES - 1)
   for index = first, last do
-    local fill = ({ ["+"] = "BelayAdded", ["-"] = "BelayRemoved" })[lines[index]:sub(1, 1)]
-    table.insert(rows, M.row({ lead, { lines[index], not fill and "BelayDim" or nil } }, { fill = fill }))
+    local heading = headings[index] and "BelayPath"
+    local fill = not heading and ({ ["+"] = "BelayAdded", ["-"] = "BelayRemoved" })[lines[index]:sub(1, 1)] or nil
+    table.insert(rows, M.row({ lead, { lines[index], heading or not fill and "BelayDim" or nil } }, { fill = fill }))
   end
   if last < #lines then
     folded(rows, lead, text.counted(#lines - last, "more line"))

@@ -28,14 +28,30 @@ export function visible(text: string): string {
   return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`);
 }
 
+/** A diff's lines, with a file's name in place of its two header lines. */
+function diffLines(text: string): [kind: string, text: string][] {
+  const lines: [string, string][] = [];
+  // Changed code can look like a header, so a hunk's lines are counted off, on both sides.
+  let left = 0;
+  for (const line of text.replace(/\n$/, "").split("\n")) {
+    const [hunk, old = 1, fresh = 1] = /^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@/.exec(line) ?? [];
+    if (hunk) left = Number(old) + Number(fresh);
+    const before = lines.at(-1)?.[1] ?? "";
+    if (left < 0 && line.startsWith("+++ ") && before.startsWith("--- ")) {
+      lines[lines.length - 1] = ["file", (line === "+++ /dev/null" ? before : line).replace(/^.{4}([ab]\/)?/, "")];
+    } else {
+      lines.push([LINE_KINDS[line.charAt(0)] ?? "", line]);
+      left -= { " ": 2, "+": 1, "-": 1 }[line.charAt(0)] ?? 0;
+    }
+  }
+  return lines;
+}
+
 export function diff(text: string, limit = DIFF_LINES): HTMLElement {
-  const lines = text
-    .replace(/^--- .*\n\+\+\+ .*\n/, "")
-    .replace(/\n$/, "")
-    .split("\n");
-  const rows = lines
-    .slice(0, limit)
-    .map((line) => el("span", LINE_KINDS[line.charAt(0)] ?? "", visible(line.replace(/\r$/, "")) || " "));
+  const lines = diffLines(text);
+  // The title names a lone file.
+  if (lines.findLastIndex(([kind]) => kind === "file") === 0) lines.shift();
+  const rows = lines.slice(0, limit).map(([kind, line]) => el("span", kind, visible(line.replace(/\r$/, "")) || " "));
   if (lines.length > limit) rows.push(el("span", "gap", `${lines.length - limit} more lines`));
   const code = el("code", "");
   for (const row of rows) code.append(row);

@@ -56,6 +56,23 @@ const ENDINGS: Partial<Record<TurnReason, [Note["tone"], string]>> = {
   error: ["error", "The turn failed."],
 };
 
+/** What each plugin's messages are about. */
+const TOLD: Record<string, string> = {
+  prompt: "about this session",
+  skills: "which skills there are",
+  instructions: "the project's instructions",
+  "hook-answers": "what a hook said",
+  checks: "what the checks found",
+  documents: "about your files",
+  review: "what you reverted",
+  jobs: "about background jobs",
+  workflows: "about a workflow",
+  handoff: "what the last session handed over",
+  "repeat-guard": "that it repeats itself",
+  goals: "about the goal",
+  subagent: "a subagent's report",
+};
+
 export class Fold {
   private answer?: Answer;
   private step = 0;
@@ -74,7 +91,9 @@ export class Fold {
         const { source, text } = event.data;
         const place = { seq: event.seq, step: this.step };
         return this.changed(
-          source ? { kind: "aside", label: `Context from ${source}`, text } : { kind: "user", place, ...event.data },
+          source
+            ? { kind: "aside", label: `Told the model ${TOLD[source] ?? `a note from ${source}`}`, text }
+            : { kind: "user", place, ...event.data },
         );
       }
       case "assistant/chunk":
@@ -121,7 +140,9 @@ export class Fold {
         });
       case "turn/end": {
         const ending = ENDINGS[event.data.reason];
-        if (ending) this.note(ending[0], event.data.message ?? ending[1]);
+        // The reason that follows names the hook itself.
+        const message = event.data.message?.replace(/^hook-answers rejected the message: /, "");
+        if (ending) this.note(ending[0], message ?? ending[1]);
         return;
       }
       case "hook/decision":
