@@ -119,8 +119,6 @@ local on = {
     self.running = false
     if reason ~= "completed" then
       local text = event.data.message or ENDINGS[reason] or "The turn failed."
-      -- The reason that follows names the hook itself.
-      text = text:gsub("^hook%-answers rejected the message: ", "")
       add(self, reason == "cancelled" and "note" or "warning", event, { text = text })
     end
     if event.data.usage then

@@ -140,9 +140,7 @@ export class Fold {
         });
       case "turn/end": {
         const ending = ENDINGS[event.data.reason];
-        // The reason that follows names the hook itself.
-        const message = event.data.message?.replace(/^hook-answers rejected the message: /, "");
-        if (ending) this.note(ending[0], message ?? ending[1]);
+        if (ending) this.note(ending[0], event.data.message ?? ending[1]);
         return;
       }
       case "hook/decision":

@@ -60,10 +60,7 @@ pub fn turn_problem(end: &TurnEnd) -> Option<String> {
         TurnReason::MaxTokens => "The answer was cut off at the model's output limit.",
         TurnReason::Error => "The turn failed.",
     };
-    let message = end.message.as_deref().unwrap_or(general);
-    // The log names the plugin that acts for command hooks, and the reason names the hook itself.
-    let reason = message.strip_prefix("hook-answers rejected the message: ");
-    Some(reason.unwrap_or(message).into())
+    Some(end.message.clone().unwrap_or_else(|| general.into()))
 }
 
 /// That a failed request is sent again, with the reason of the hook that said so.

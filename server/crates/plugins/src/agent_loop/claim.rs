@@ -75,7 +75,7 @@ async fn review(cx: &StepContext, claimed: &[Queued]) -> Result<Review, TurnEnd>
     let mut review = Review::default();
     for hook in cx.view.all::<dyn PreStep>() {
         let verdict = caught(hook.value.pre_step(cx, &input)).await;
-        match verdict.unwrap_or_else(Input::Reject) {
+        match verdict.unwrap_or_else(|why| Input::Reject(format!("{}: {why}", hook.plugin))) {
             Input::Keep => {}
             Input::Add(text) => {
                 let source = Some(hook.plugin.into());
@@ -106,7 +106,7 @@ async fn review(cx: &StepContext, claimed: &[Queued]) -> Result<Review, TurnEnd>
                 review
                     .drafts
                     .push(decision(&hook, turn, HookAction::Deny, &reason));
-                review.rejected = Some(format!("{} rejected the message: {reason}", hook.plugin));
+                review.rejected = Some(reason);
                 break;
             }
         }
