@@ -11,7 +11,7 @@ permissions:
   contents: read
 
 env:
-  RUSTUP_TOOLCHAIN: "1.95.0"
+  RUSTUP_TOOLCHAIN: "1.100.1"
 
 jobs:
   test:
@@ -19,13 +19,13 @@ jobs:
     timeout-minutes: 40
     # The sandbox tests make namespaces.
     container:
-      image: rust:1.95.0-bookworm
+      image: rust:1.100.1-bookworm
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
+          node-version: 26
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
@@ -49,7 +49,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
+          node-version: 26
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - if: runner.os == 'Linux'
         run: sudo apt-get update -qq && sudo apt-get install -qq bubblewrap

@@ -1,4 +1,4 @@
-// Bundles the extension into dist/, and the scripts that drive it into out/.
+// Bundles the extension into dist/.
 // `--package [--binary FILE --target PLATFORM]` also writes belay.vsix.
 
 import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
@@ -20,19 +20,6 @@ const bundles = await Promise.all([
     loader: { ".ttf": "file" },
   }),
 ]);
-await build({
-  entryPoints: [
-    "test/flow.ts",
-    "test/measure.ts",
-    "test/page-measure.ts",
-    "test/page-pictures.ts",
-    "test/screenshots.ts",
-  ],
-  bundle: true,
-  platform: "node",
-  packages: "external",
-  outdir: "out",
-});
 
 if (values.package) {
   rmSync("dist/bin", { recursive: true, force: true });

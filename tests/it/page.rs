@@ -1,7 +1,6 @@
 //! `belay export --html`. `editors/vscode/test/page.ts` reads the page in Chromium.
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 use std::time::Duration;
 
 use belay_protocol::InboxKind::FollowUp;
@@ -94,20 +93,9 @@ async fn a_reader_scrubs_through_a_session_and_sees_what_the_model_saw() {
     let requests = model.requests();
     let messages: Vec<_> = requests.iter().map(|it| it.messages()).collect();
     world.write("requests.json", json!(messages).to_string());
-    // Into a folder of its own, as the VS Code test builds at the same time.
-    let script = extension.join("out/page/page.js");
-    run(Command::new("node_modules/.bin/esbuild")
-        .args([
-            "test/page.ts",
-            "--bundle",
-            "--platform=node",
-            "--packages=external",
-        ])
-        .arg(format!("--outfile={}", script.display()))
-        .current_dir(&extension));
     run(world
         .program("node")
-        .arg(script)
+        .arg(extension.join("test/page.ts"))
         .args(["page.html", "requests.json"]));
 }
 

@@ -86,7 +86,7 @@ fn a_user_asks_steers_approves_reverts_and_outlives_a_crash() {
 
     run(world
         .program("node")
-        .arg(extension.join("out/flow.js"))
+        .arg(extension.join("test/flow.ts"))
         .arg(model.url()));
 
     let said = |number: usize| model.request(number).texts("user").join("\n");

@@ -12,7 +12,7 @@ import { type Browser, type FrameLocator, type Locator, type Page, chromium } fr
 /** It only turns a hang into a failure. */
 const PATIENCE_MS = 60_000;
 const TOOLS = join(process.env.BELAY_TEST_TOOLS ?? join(homedir(), ".cache/belay-test"), "editors");
-export const BINARY = process.env.BELAY_BINARY ?? join(__dirname, "../../../target/debug/belay");
+export const BINARY = process.env.BELAY_BINARY ?? join(import.meta.dirname, "../../../target/debug/belay");
 
 const SETTINGS = {
   // code-server saves by default, which would hide every fault with unsaved text.
@@ -38,10 +38,12 @@ export interface Options {
 }
 
 export class Editor {
+  readonly page: Page;
   readonly chat: FrameLocator;
   readonly input: Locator;
 
-  constructor(readonly page: Page) {
+  constructor(page: Page) {
+    this.page = page;
     this.chat = page.frameLocator("iframe.webview.ready").frameLocator("#active-frame");
     this.input = this.chat.getByRole("textbox", { name: "Message", exact: true });
   }
@@ -130,7 +132,7 @@ export async function withEditor(options: Options, drive: (editor: Editor) => Pr
   const base = [join(TOOLS, "share/code-server/out/node/entry.js"), "--config", join(profile, "config.yaml")];
   base.push("--user-data-dir", join(profile, "data"), "--extensions-dir", join(profile, "extensions"));
   const env = { ...process.env, EXTENSIONS_GALLERY: "{}", XDG_DATA_HOME: profile, ...options.env };
-  execFileSync(node, [...base, "--install-extension", join(__dirname, "../belay.vsix")], { env });
+  execFileSync(node, [...base, "--install-extension", join(import.meta.dirname, "../belay.vsix")], { env });
 
   const flags = "--bind-addr 127.0.0.1:0 --auth none --disable-telemetry --disable-update-check --disable-proxy".split(
     " ",
@@ -154,7 +156,7 @@ export async function withEditor(options: Options, drive: (editor: Editor) => Pr
     await page.goto(`${await address}?folder=${encodeURIComponent(options.workspace)}`);
     await drive(new Editor(page));
   } catch (error) {
-    const picture = join(__dirname, "failure.png");
+    const picture = join(import.meta.dirname, "../out/failure.png");
     await page.screenshot({ path: picture });
     console.error(`The window at the failure: ${picture}`);
     throw error;

@@ -4,8 +4,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { BINARY, type Editor, main, scratch, until, withEditor, write } from "./editor";
-import { plan } from "./planning";
+import { BINARY, type Editor, main, scratch, until, withEditor, write } from "./editor.ts";
+import { plan } from "./planning.ts";
 
 const folder = scratch();
 const [wrapper, pidFile] = [join(folder, "belay"), join(folder, "pid")];
@@ -162,7 +162,7 @@ async function goBack(editor: Editor): Promise<void> {
   await press("Then the other file.", /^Show the request/);
   await tab(4);
   await message("Go on.").hover();
-  await page.screenshot({ path: join(__dirname, "going-back.png") });
+  await page.screenshot({ path: join(import.meta.dirname, "../out/going-back.png") });
 
   await press("Go on.", /^Fork/);
   await gone("Go on.");

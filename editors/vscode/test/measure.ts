@@ -5,9 +5,9 @@ import { loadavg } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { BINARY, type Editor, main, scratch, withEditor, write } from "./editor";
-import { call, serve } from "./model";
-import { report } from "./report";
+import { BINARY, type Editor, main, scratch, withEditor, write } from "./editor.ts";
+import { call, serve } from "./model.ts";
+import { report } from "./report.ts";
 
 const STEPS = 2000;
 const OPENINGS = 7;

@@ -4,9 +4,9 @@ import { statSync } from "node:fs";
 import { loadavg } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { command, launch, main, scratch, write } from "./editor";
-import { call, serve } from "./model";
-import { report } from "./report";
+import { command, launch, main, scratch, write } from "./editor.ts";
+import { call, serve } from "./model.ts";
+import { report } from "./report.ts";
 
 const STEPS = 2000;
 const OPENINGS = 7;

@@ -1,11 +1,11 @@
-// Takes the docs' pictures of an exported page: `node out/page-pictures.js FOLDER`. Only the model is scripted.
+// Takes the docs' pictures of an exported page: `node test/page-pictures.ts FOLDER`. Only the model is scripted.
 
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
-import { command, launch, main, scratch } from "./editor";
-import { serve } from "./model";
-import { QUESTION, REPLIES, sample } from "./sample";
+import { command, launch, main, scratch } from "./editor.ts";
+import { serve } from "./model.ts";
+import { QUESTION, REPLIES, sample } from "./sample.ts";
 
 async function* reply(number: number): AsyncIterable<Record<string, unknown>> {
   for (const delta of REPLIES[number - 1] ?? []) yield await sleep(JSON.stringify(delta).length * 2, delta);

@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { launch, main } from "./editor";
+import { launch, main } from "./editor.ts";
 
 interface Message {
   content?: string | null;

@@ -1,6 +1,6 @@
 // The part of the flow with plan mode, questions and the to-do list. `tests/it/planning.rs` has the model's side.
 
-import type { Editor } from "./editor";
+import type { Editor } from "./editor.ts";
 
 export async function plan(editor: Editor): Promise<void> {
   const { chat } = editor;

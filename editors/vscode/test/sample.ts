@@ -1,8 +1,8 @@
 // The workspace and the model's script in the pictures for the docs.
 
 import { join } from "node:path";
-import { scratch, write } from "./editor";
-import { call } from "./model";
+import { scratch, write } from "./editor.ts";
+import { call } from "./model.ts";
 
 const SOURCE = `"""Plans the pitches of a climbing route."""
 

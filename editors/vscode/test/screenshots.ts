@@ -1,9 +1,9 @@
-// Takes the pictures for the docs: `node out/screenshots.js FOLDER`. Only the model is scripted.
+// Takes the pictures for the docs: `node test/screenshots.ts FOLDER`. Only the model is scripted.
 
 import { join } from "node:path";
-import { BINARY, main, scratch, withEditor, write } from "./editor";
-import { serve } from "./model";
-import { QUESTION, REPLIES, sample } from "./sample";
+import { BINARY, main, scratch, withEditor, write } from "./editor.ts";
+import { serve } from "./model.ts";
+import { QUESTION, REPLIES, sample } from "./sample.ts";
 
 main(async () => {
   for (const [name, theme] of [

@@ -185,7 +185,7 @@ impl<'a> Follower<'a> {
             let hint = format!("Session {id} has nothing left to answer; give a prompt to go on.");
             self.screen.line(&[(style::DIM, &hint)]);
         }
-        self.screen.finish()?;
+        _ = self.screen.finish()?;
         if let Some(failure) = session.failure() {
             return Err(failure.into());
         }

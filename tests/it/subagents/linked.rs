@@ -98,7 +98,7 @@ fn commands_side_by_side_each_own_their_files_and_a_report_names_a_grandchilds()
         let wait = |name: &str| format!("until [ -e {name} ]; do sleep 0.01; done");
         let (both_run, both_wrote) = (wait(&format!("{other}.flag")), wait(other));
         bash(&format!(
-            ": > {own}.flag; {both_run}; echo {own} | tee {own} >> both; {both_wrote}"
+            ": > {own}.flag; {both_run}; echo {own} >> both; echo {own} > {own}; {both_wrote}"
         ))
     };
     let tasks = ["Task A", "Task C"].map(|it| ("subagent", json!({"prompt": it})));

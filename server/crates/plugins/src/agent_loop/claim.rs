@@ -1,5 +1,7 @@
 //! The start of a step: its input leaves the inbox, passes the pre-step hooks and is logged.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use belay_protocol::*;
 use belay_seams::*;
 use belay_session::Queued;
@@ -8,13 +10,13 @@ use super::{AgentLoop, end};
 use crate::events::notice;
 
 /// Returns the `seq` of `step/start`, or how the turn ends without a step.
-pub async fn begin_step(cx: &StepContext, first_step: bool) -> Result<Seq, TurnEnd> {
+pub async fn begin_step(cx: &StepContext, first_step: bool) -> ControlFlow<TurnEnd, Seq> {
     loop {
         let (claimed, owed) = cx
             .session
             .state(|s| (s.claim(first_step), s.surface.awaits_answer()));
         if claimed.is_empty() && !owed {
-            return Err(end(TurnReason::Completed, None));
+            return Break(end(TurnReason::Completed, None));
         }
         let Review {
             mut drafts,
@@ -52,8 +54,8 @@ pub async fn begin_step(cx: &StepContext, first_step: bool) -> Result<Seq, TurnE
         });
         match (start, rejected) {
             (None, _) => continue,
-            (Some(start), None) => return Ok(start),
-            (Some(_), reason) => return Err(end(TurnReason::Blocked, reason)),
+            (Some(start), None) => return Continue(start),
+            (Some(_), reason) => return Break(end(TurnReason::Blocked, reason)),
         }
     }
 }
@@ -66,7 +68,7 @@ struct Review {
     rejected: Option<Reason>,
 }
 
-async fn review(cx: &StepContext, claimed: &[Queued]) -> Result<Review, TurnEnd> {
+async fn review(cx: &StepContext, claimed: &[Queued]) -> ControlFlow<TurnEnd, Review> {
     let turn = cx.session.state(|state| state.turn);
     let mut input: Vec<_> = claimed
         .iter()
@@ -100,7 +102,7 @@ async fn review(cx: &StepContext, claimed: &[Queued]) -> Result<Review, TurnEnd>
             Input::Stop(reason) => {
                 cx.session
                     .stage(decision(&hook, turn, HookAction::Stop, &reason));
-                return Err(end(TurnReason::Blocked, Some(reason)));
+                return Break(end(TurnReason::Blocked, Some(reason)));
             }
             Input::Reject(reason) => {
                 review
@@ -117,5 +119,5 @@ async fn review(cx: &StepContext, claimed: &[Queued]) -> Result<Review, TurnEnd>
             .zip(input)
             .map(|(queued, text)| Draft::under(queued.id, text)),
     );
-    Ok(review)
+    Continue(review)
 }

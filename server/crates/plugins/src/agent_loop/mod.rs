@@ -4,6 +4,7 @@ mod ask;
 mod claim;
 mod stream;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -47,8 +48,8 @@ impl Loop for AgentLoop {
             };
             let header = assemble(&cx).await?;
             let start = match claim::begin_step(&cx, std::mem::take(&mut first_step)).await {
-                Ok(start) => start,
-                Err(end) => return Ok(end),
+                ControlFlow::Continue(start) => start,
+                ControlFlow::Break(end) => return Ok(end),
             };
             let (outcome, called_tools) = step(&cx, start, header).await?;
             if outcome.reason != TurnReason::Completed {

@@ -117,7 +117,7 @@ impl Mask {
     fn pieces(&self, text: &str) -> Vec<Range<usize>> {
         let (key, bytes) = (self.key.as_bytes(), text.as_bytes());
         let mut pieces: Vec<Range<usize>> = Vec::new();
-        for (number, block) in key.chunks_exact(BLOCK).enumerate() {
+        for (number, block) in key.as_chunks::<BLOCK>().0.iter().enumerate() {
             for at in memchr::memmem::find_iter(bytes, block) {
                 let (before, after) = key.split_at(number * BLOCK);
                 let back = before

@@ -189,9 +189,10 @@ impl Directory {
             context_window: config.context_window.filter(|_| default_model),
             prices: config.prices.filter(|_| default_model),
             images: config.images.filter(|_| default_model),
-            params: Some(config.params.clone())
-                .filter(|_| default_server)
-                .unwrap_or_default(),
+            params: match default_server {
+                true => config.params.clone(),
+                false => Default::default(),
+            },
             ..Entry::default()
         };
         set.over(entry)

@@ -88,8 +88,8 @@ fn scalars(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
             _ => {}
         }
     }
-    let pairs = items.chunks_exact_mut(2);
+    let pairs = items.as_chunks_mut().0.iter_mut();
     Ok(pairs
-        .filter_map(|it| it[0].as_deref().map(normal).zip(it[1].take()))
+        .filter_map(|[key, value]| key.as_deref().map(normal).zip(value.take()))
         .collect())
 }

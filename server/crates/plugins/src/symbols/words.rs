@@ -31,7 +31,7 @@ pub struct Mention<'a> {
 /// What the index files a mention under. Two names may share a key, which only costs a read.
 pub fn key(role: Role, qualifier: &[u8], name: &[u8]) -> u64 {
     let bytes = [role as u8].into_iter().chain(qualifier.iter().copied());
-    let bytes = bytes.chain([b' ']).chain(name.iter().copied());
+    let bytes = bytes.chain(*b" ").chain(name.iter().copied());
     let fnv = |sum: u64, byte: u8| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     let hash = bytes.fold(0xcbf2_9ce4_8422_2325, fnv);
     (hash ^ (hash >> 24)) & ((1 << 40) - 1)

@@ -89,10 +89,13 @@ impl Notes {
             return;
         };
         if !self.paths.contains_key(path) {
-            let changed = file.found.as_ref().filter(|it| !it.is_dir()).map(|it| {
+            // The watch comes first, so that no other program's write falls between it and the look.
+            let watched = self.watch(&file.path).is_some();
+            let found = file.path.symlink_metadata().ok();
+            let changed = found.filter(|it| !it.is_dir()).map(|it| {
                 UNIX_EPOCH + Duration::new(it.ctime().max(0) as u64, it.ctime_nsec() as u32)
             });
-            let contested = changed > Some(self.start) || self.watch(&file.path).is_none();
+            let contested = changed > Some(self.start) || !watched;
             self.add(
                 path.into(),
                 Note {
