@@ -254,7 +254,8 @@ fn no_parameters() -> Value {
 impl Default for Quotas {
     fn default() -> Self {
         Self {
-            memory_mb: 512,
+            // Node.js maps over 512 MB as it starts, though it touches little of that.
+            memory_mb: 1024,
             file_mb: 256,
             timeout_ms: 30_000,
             output_kb: 1024,
