@@ -205,3 +205,23 @@ fn ctrl_c_ends_the_wait_for_a_machine_and_a_later_turn_goes_on() {
         .ok();
     assert_eq!(world.results()[0].text, "one\n");
 }
+
+#[test]
+fn a_remote_session_comes_to_this_machine_only_when_asked_twice() {
+    let far = Far::new();
+    let world = far.world(&far.env(), "");
+    world.turn(&[], [read("a.txt")]);
+    world.config("");
+    let touch = Reply::call("bash", json!({"command": "touch here"}));
+    let model = Model::script([touch, Reply::text("Done.")]);
+    let resume = |more: &[&str]| {
+        let flags = ["run", "--resume", "last", "--approve", "all"];
+        world.spawn_with(&model, &[&flags, more].concat()).wait()
+    };
+    assert!(resume(&["Again."]).fails(1).contains("no longer lead"));
+    assert!(model.requests().is_empty());
+    assert!(resume(&[]).stderr.contains("has moved from"));
+    let told = model.request(1).texts("user").concat();
+    assert!(told.contains("Again.") && told.contains("to the local machine"));
+    assert!(world.exists("here"));
+}

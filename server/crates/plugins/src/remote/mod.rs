@@ -253,6 +253,9 @@ impl SessionPlugins for Remote {
     /// Once in a turn. If the link drops later in it, the next call reconnects.
     async fn prepare(&self, session: &Session) -> AgentResult<()> {
         let (slot, turn) = (bind(session), Some(session.state(|state| state.turns)));
+        if slot.lock().is_none() {
+            return places::refuse_homecoming(session);
+        }
         let due = |it: &Bound| (it.turn != turn).then(|| it.link.clone());
         let Some(link) = slot.lock().as_ref().and_then(due) else {
             return Ok(());

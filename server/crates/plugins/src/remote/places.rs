@@ -14,7 +14,7 @@ use super::files::Files;
 use super::link::Link;
 use super::protocol::failed;
 use super::{Machine, Remote, USUAL};
-use crate::events::record;
+use crate::events::{notice, record};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Place {
@@ -58,6 +58,8 @@ pub struct Worked {
     changed: BTreeMap<String, String>,
     /// Each place where it has taken a step or started a subagent.
     stepped: BTreeSet<Option<String>>,
+    /// The name of the latest of them.
+    last_stepped: Option<String>,
 }
 
 impl Fold for Worked {
@@ -67,7 +69,8 @@ impl Fold for Worked {
                 self.changed.insert(write.path.clone(), place.clone());
             }
             (Body::StepStart(_) | Body::SubagentStart(_), place) => {
-                _ = self.stepped.insert(place.clone())
+                self.stepped.insert(place.clone());
+                self.last_stepped = Some(name(place));
             }
             (Body::FsWrite(write), None) => _ = self.changed.remove(&write.path),
             _ => {
@@ -107,6 +110,27 @@ impl Moves {
     }
 }
 
+fn name(place: &Option<String>) -> String {
+    place.as_deref().unwrap_or("the local machine").into()
+}
+
+/// Ends the first turn that would bring a remote session's work to this machine, as a forgotten
+/// `--set` does. The move is logged, so the next turn goes ahead.
+pub fn refuse_homecoming(session: &Session) -> AgentResult<()> {
+    let was = session.fold(|it: &Worked| it.now.place.clone());
+    let in_turn = session.state(|state| state.turn.is_some());
+    let Some(was) = (was.ok().flatten()).filter(|_| in_turn && Place::of(session).place.is_none())
+    else {
+        return Ok(());
+    };
+    log_place(session);
+    let text = format!("This session worked on {was}, and the settings no longer lead there.");
+    session.stage(notice::<Remote>(text));
+    Err(AgentError::Invalid(
+        "set `remote.command` again, or go on once more to work on the local machine".into(),
+    ))
+}
+
 fn log_place(session: &Session) {
     let now = Place::of(session);
     if session.fold(|it: &Worked| it.now != now).unwrap_or(false) {
@@ -118,7 +142,15 @@ fn log_place(session: &Session) {
 impl PreStep for Places {
     async fn pre_step(&self, step: &StepContext, _: &[UserMessage]) -> Input {
         log_place(&step.session);
-        Input::Keep
+        let places = |it: &Worked| Some((it.last_stepped.clone()?, name(&it.now.place)));
+        match step.session.fold(places).ok().flatten() {
+            Some((was, is)) if was != is => {
+                let text = format!("The session has moved from {was} to {is}.");
+                step.session.stage(notice::<Remote>(&text));
+                Input::Add(text + " Files and programs may differ here.")
+            }
+            _ => Input::Keep,
+        }
     }
 }
 
@@ -191,6 +223,6 @@ impl Machines for Places {
             },
         );
         let then = then.unwrap_or_default();
-        (then != Place::of(session).place).then(|| then.unwrap_or("the local machine".into()))
+        (then != Place::of(session).place).then(|| name(&then))
     }
 }

@@ -36,6 +36,7 @@ impl Plugin for RecordedWorld {
         cx.hide::<dyn PostStep>(faces_world);
         cx.hide::<dyn TurnStopping>(faces_world);
         cx.hide::<dyn Chore>(faces_world);
+        cx.hide::<dyn SessionPlugins>(faces_world);
         for tool in self.outer.all::<dyn Tool>() {
             let recorded = RecordedTool {
                 real: tool.value.clone(),
