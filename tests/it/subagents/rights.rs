@@ -69,6 +69,45 @@ fn tightening_the_parent_reaches_a_grandchild_before_its_next_call() {
 }
 
 #[test]
+fn tightening_the_parent_cancels_an_external_agent_at_any_depth() {
+    for (command, why, task) in [
+        ("/mode read-only", "is read-only", "Task A"),
+        ("/plan", "Plan mode is on", "Task A"),
+        ("/plan", "Plan mode is on", "Task P"),
+    ] {
+        let gate = Gate::default();
+        let outside = json!({"prompt": "Task B", "agent": "other", "background": true});
+        let model = cast([
+            ("Task P", vec![delegate(json!({"prompt": "Task A"}))]),
+            ("Task A", vec![delegate(outside)]),
+            ("Task B", vec![write("late.txt", "x").held(&gate)]),
+        ]);
+        let world = World::new().with_model(&model);
+        world.config(&format!(
+            "permissions.mode = 'full'\n[acp-agents.other]\ncommand = '{}'\nargs = ['acp']\n\
+             env = {{ BELAY_BASE_URL = '{}' }}",
+            env!("CARGO_BIN_EXE_belay"),
+            model.url()
+        ));
+        let mut lsp = Lsp::start(&world);
+        let session = lsp.new_session();
+        lsp.say("followUp", &session, task);
+        request_of(&model, "Task B", 0);
+        lsp.say("followUp", &session, command);
+        lsp.event(&session, "turn/end");
+        gate.open();
+        let caller = children(&world, &session).pop().unwrap_or(session);
+        let end = (world.events_of(&caller).into_iter()).find_map(|it| match it.body {
+            Body::SubagentEnd(end) => Some(end),
+            _ => None,
+        });
+        let end = end.unwrap();
+        assert!(end.failed && end.text.contains(why), "{}", end.text);
+        assert!(!world.exists("late.txt"));
+    }
+}
+
+#[test]
 fn approvals_and_questions_reach_the_user_and_a_sessions_rule_holds_for_siblings() {
     let question = Reply::call("ask_user", json!({"question": "Which colour?"}));
     let tasks = ["Task A", "Task B"].map(|it| delegate(json!({"prompt": it})));

@@ -4,13 +4,14 @@
 //! children while it is open, and a `relay` takes their progress and questions to the user. `own` runs
 //! a child as a session of this belay, inside its parent's scope; `ties` keeps its rights and spending
 //! in step with the parent's. One may work in a `copy`, with plugins `rooted` there, and `merge` brings
-//! that back. `recovery` follows a crash.
+//! that back. `external` runs any other agent. `recovery` follows a crash.
 
 mod account;
 mod command;
 mod control;
 mod copy;
 mod entries;
+mod external;
 mod family;
 mod merge;
 mod own;

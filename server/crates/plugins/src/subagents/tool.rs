@@ -14,7 +14,7 @@ use super::control::control;
 use super::family::{Child, Ending, Family, Logged, Report};
 use super::own::{Own, Wanted};
 use super::relay::ToUser;
-use super::{Shared, choices, depth};
+use super::{Shared, choices, depth, external};
 
 pub const NAME: &str = "subagent";
 
@@ -202,7 +202,10 @@ async fn start(
         child: child.clone(),
     };
     tokio::spawn(async move {
-        let ending = caught(run(worker, prompt, steers, user.clone())).await;
+        let ending = match worker {
+            Worker::Own(own) => caught(own.run(prompt, steers, user.clone())).await,
+            Worker::External(it) => caught(external::run(&*it, prompt, steers, user.clone())).await,
+        };
         let ending = ending.unwrap_or_else(|panic| Err(ToolError::failed(panic)));
         drop(place);
         user.child.finish(&user.cx, ending);
@@ -216,31 +219,5 @@ async fn start(
     Ok(Report {
         session,
         ..Report::noted(id, note, &format!("{id} in the background"))
-    })
-}
-
-async fn run(
-    worker: Worker,
-    prompt: String,
-    steers: mpsc::UnboundedReceiver<String>,
-    user: ToUser,
-) -> Ending {
-    let provider = match worker {
-        Worker::Own(own) => return own.run(prompt, steers, user).await,
-        Worker::External(provider) => provider,
-    };
-    let (cx, id) = (user.cx.clone(), user.child.start.id);
-    let user = Arc::new(user);
-    let report = provider
-        .run(Delegation {
-            cx,
-            prompt,
-            steers,
-            user,
-        })
-        .await?;
-    Ok(Report {
-        report,
-        ..Report::noted(id, String::new(), "done")
     })
 }

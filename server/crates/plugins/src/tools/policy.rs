@@ -30,15 +30,26 @@ pub async fn judge(
             }
         }
     }
+    match objection(cx, access).await {
+        Some((guard, reason)) => Err(deny(cx, &guard, reason)),
+        None => Ok(question.filter(|_| needs_user || !vouched)),
+    }
+}
+
+/// The first guard that denies the call, and why. Nothing is logged.
+pub async fn objection<'a>(
+    cx: &'a CallContext,
+    access: &[Access],
+) -> Option<(Registered<'a, dyn Guard>, Reason)> {
     for guard in cx.view.all::<dyn Guard>() {
         if let Some(reason) = caught(guard.value.deny(cx, access))
             .await
             .unwrap_or_else(Some)
         {
-            return Err(deny(cx, &guard, reason));
+            return Some((guard, reason));
         }
     }
-    Ok(question.filter(|_| needs_user || !vouched))
+    None
 }
 
 /// Shows the user exactly what the call would do, and waits for the decision.
