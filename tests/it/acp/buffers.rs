@@ -118,3 +118,31 @@ fn a_saved_file_is_edited_on_disk_whatever_the_editor_does() {
         assert_eq!(world.results()[0].text.contains("did not answer"), silent);
     }
 }
+
+#[test]
+fn symbols_and_a_private_copy_have_the_unsaved_text_that_was_read() {
+    let model = Model::script([
+        read("a.rs"),
+        Reply::call("symbols", json!({"name": "typed"})),
+        Reply::call("subagent", json!({"prompt": "Look.", "copy": true})),
+        Reply::call(
+            "edit",
+            json!({"path": "a.rs", "old_string": "typed", "new_string": "renamed"}),
+        ),
+        Reply::text("Renamed."),
+        Reply::text("Done."),
+    ]);
+    let world = World::new().with_model(&model);
+    world.write("a.rs", "fn saved() {}\n");
+    let path = world.path("a.rs").display().to_string();
+    let script = json!({
+        "steps": [new(), prompt("Go.")],
+        "buffers": {&path: "fn saved() {}\nfn typed() {}\n"},
+    });
+    let Some(seen) = play(&world, script) else {
+        return;
+    };
+    has(&world.results()[1].text, "1 definition");
+    assert_eq!(seen.0["buffers"][&path], "fn saved() {}\nfn renamed() {}\n");
+    assert_eq!(world.read("a.rs"), "fn saved() {}\n");
+}

@@ -3,7 +3,7 @@
 //! Paths are resolved. One service spans all workspace folders, and is there before their trees are.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -28,8 +28,6 @@ pub trait Documents: Send + Sync {
     fn stale(&self, path: &Path) -> Option<Stale>;
     /// When the editor last saved a file, and the hash that the file then had.
     fn last_save(&self, path: &Path) -> Option<(Instant, Option<String>)>;
-    /// The files whose buffers have unsaved text.
-    fn unsaved_files(&self) -> Vec<PathBuf>;
     /// Whether the file is open, and its buffer holds just what the disk does.
     fn in_step(&self, path: &Path) -> bool;
     /// Brings the disk's change into the buffer, with conflict markers where the two overlap.

@@ -40,6 +40,11 @@ pub trait FileSystem: Send + Sync {
     async fn read(&self, path: &Path, limit: u64) -> FsResult<Option<Vec<u8>>>;
     /// The names in a folder, sorted, whatever ignore files say. Those that are not UTF-8 are left out.
     async fn list(&self, folder: &Path) -> FsResult<Vec<String>>;
+    /// The files that were last known to have unsaved text in an editor, which [`Self::read`] gives.
+    /// The disk may lack them.
+    fn unsaved_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
     /// Some lines of a text file of any size.
     async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines>;
     /// Writes only if the file has the [`hash`](crate::hash) `expected`, or is absent for `None`.

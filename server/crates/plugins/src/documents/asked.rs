@@ -176,12 +176,21 @@ impl Overlay for Asking {
         }
     }
 
-    /// The editor cannot list its buffers, so this asks about those that were found unsaved before.
+    /// The editor cannot list its buffers, so these are the ones that were found unsaved before.
+    fn unsaved_files(&self) -> Vec<PathBuf> {
+        let known = self.known.lock();
+        let unsaved = known
+            .iter()
+            .filter(|(path, it)| it.unsaved && path.is_file());
+        let mut paths = Vec::from_iter(unsaved.map(|(path, _)| path.clone()));
+        paths.sort();
+        paths
+    }
+
     async fn add_to(&self, query: &mut GrepQuery) {
         let root = query.files.root.clone();
-        let mut paths = Vec::from_iter(self.known.lock().iter().filter_map(|(path, known)| {
-            (known.unsaved && path.starts_with(&root) && *path != root).then(|| path.clone())
-        }));
+        let mut paths = self.unsaved_files();
+        paths.retain(|path| path.starts_with(&root) && *path != root);
         paths.push(root);
         for path in paths {
             if let Some(unsaved) = self.settled(&path).await {

@@ -17,10 +17,8 @@ pub trait Overlay: Send + Sync {
     async fn write(&self, path: &Path, expected: Option<&str>, bytes: &[u8]) -> FsResult<Written>;
     /// Adds the unsaved text that the search may come to.
     async fn add_to(&self, query: &mut GrepQuery);
-    /// Files with unsaved text, which the disk may lack.
-    fn unsaved_files(&self) -> Vec<PathBuf> {
-        Vec::new()
-    }
+    /// As [`FileSystem::unsaved_files`].
+    fn unsaved_files(&self) -> Vec<PathBuf>;
     /// The file may have left the disk, or come to it.
     fn moved(&self, _path: &Path) {}
 }
@@ -60,6 +58,10 @@ impl FileSystem for Layered {
 
     async fn list(&self, folder: &Path) -> FsResult<Vec<String>> {
         self.0.disk().list(folder).await
+    }
+
+    fn unsaved_files(&self) -> Vec<PathBuf> {
+        self.0.unsaved_files()
     }
 
     async fn read_lines(&self, path: &Path, range: LineRange) -> FsResult<Lines> {

@@ -127,7 +127,9 @@ impl Overlay for Reported {
     }
 
     fn unsaved_files(&self) -> Vec<PathBuf> {
-        self.buffers.unsaved_files()
+        let mut paths = self.buffers.paths();
+        paths.retain(|path| self.buffers.unsaved(path).is_some());
+        paths
     }
 
     fn moved(&self, path: &Path) {

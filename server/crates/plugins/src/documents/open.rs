@@ -171,12 +171,6 @@ impl Documents for Buffers {
         self.saves.lock().get(path).cloned()
     }
 
-    fn unsaved_files(&self) -> Vec<PathBuf> {
-        let mut paths = self.paths();
-        paths.retain(|path| self.unsaved(path).is_some());
-        paths
-    }
-
     fn in_step(&self, path: &Path) -> bool {
         let in_step = |buffer: &mut Buffer| !buffer.now.is_unsaved() && !buffer.now.is_stale();
         self.with(path, Look::Sure, in_step) == Some(true)

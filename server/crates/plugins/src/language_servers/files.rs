@@ -129,8 +129,8 @@ impl Server {
     pub async fn refresh_open(&mut self, cx: &StepContext, except: &[PathBuf]) {
         let mut paths = Vec::from_iter(self.files.open.keys().cloned());
         paths.sort_by_key(|path| self.files.open[path].used);
-        let documents = cx.view.get::<dyn Documents>();
-        let mut unsaved = documents.map(|it| it.unsaved_files()).unwrap_or_default();
+        let fs = cx.view.get::<dyn FileSystem>();
+        let mut unsaved = fs.map(|it| it.unsaved_files()).unwrap_or_default();
         unsaved
             .retain(|path| path.starts_with(&self.setup.workspace.root) && self.setup.serves(path));
         paths.retain(|path| !unsaved.contains(path) && !except.contains(path));

@@ -71,8 +71,7 @@ impl PrivateCopy {
         let mut left_out = secret.unwrap_or_default();
         left_out.extend(copy.folder.parent().map(Path::to_owned));
         let (fs, mut unsaved) = (cx.get::<dyn FileSystem>()?, Vec::new());
-        let documents = cx.view.get::<dyn Documents>().map(|it| it.unsaved_files());
-        for path in documents.unwrap_or_default() {
+        for path in fs.unsaved_files() {
             if let Ok(name) = path.strip_prefix(&copy.of.root)
                 && !forbids(&left_out, &path)
                 && !name.iter().any(is_protected_name)

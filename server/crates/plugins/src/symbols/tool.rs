@@ -110,8 +110,8 @@ async fn find(
         return Err(invalid(
             "Outside the workspace, `path` must be a source file. Use grep.",
         ));
-    } else if let Ok(documents) = cx.view.get::<dyn Documents>() {
-        for path in documents.unsaved_files() {
+    } else if let Ok(fs) = cx.view.get::<dyn FileSystem>() {
+        for path in fs.unsaved_files() {
             if Grammar::of(&path).is_some()
                 && let Ok(file) = read(cx, &path).await
             {
