@@ -106,3 +106,15 @@ fn a_cancel_reaches_it() {
     }
     gate.open();
 }
+
+#[test]
+fn one_that_its_budget_stops_has_failed() {
+    let child = Model::script([Reply::call("glob", json!({"pattern": "*"}))]);
+    let parent = Model::script([task("other"), Reply::text("Done.")]);
+    let world = World::new().with_model(&parent);
+    world.config(&belay_as_agent(&child).replace("permissions.mode=ask", "budget.steps=1"));
+    world.run(&["run", "Go.", "--approve", "all"]).ok();
+    let result = world.results().remove(0);
+    assert_eq!(result.code.as_deref(), Some("TOOL_FAILED"));
+    has(result.text, "budget.steps");
+}

@@ -161,11 +161,12 @@ impl Chat {
     }
 }
 
-/// ACP's `refusal` tells the client to drop the prompt, which stays in the log; so a blocked turn
-/// just ends, and the transcript says why.
+/// A blocked turn may make no more requests, and the transcript says why. ACP's `refusal` would tell
+/// the client to drop the prompt and all after it, which stays in the conversation.
 fn stop_reason(end: &TurnEnd) -> Result<acp::StopReason> {
     match end.reason {
-        TurnReason::Completed | TurnReason::Blocked => Ok(acp::StopReason::EndTurn),
+        TurnReason::Completed => Ok(acp::StopReason::EndTurn),
+        TurnReason::Blocked => Ok(acp::StopReason::MaxTurnRequests),
         TurnReason::Cancelled => Ok(acp::StopReason::Cancelled),
         TurnReason::MaxTokens => Ok(acp::StopReason::MaxTokens),
         TurnReason::Error | TurnReason::Interrupted => {
