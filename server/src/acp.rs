@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use belay_acp::Setup;
+use belay_plugins::mcp;
 use serde_json::Value;
 
 use crate::args::Options;
@@ -32,11 +33,11 @@ pub fn serve(options: Options) -> Result<ExitCode> {
     Ok(served.map(|()| ExitCode::SUCCESS)?)
 }
 
-/// A server's table holds only text, and lists and tables of it.
+/// A server's table holds only text, and lists and tables of it. The client means each text as it is.
 fn toml(value: &Value) -> toml_edit::Value {
     match value {
         Value::Array(items) => items.iter().map(toml).collect(),
         Value::Object(table) => table.iter().map(|(key, it)| (key, toml(it))).collect(),
-        text => text.as_str().unwrap_or_default().into(),
+        text => mcp::literal(text.as_str().unwrap_or_default()).into(),
     }
 }

@@ -219,11 +219,14 @@ fn the_editors_mcp_servers_start_with_their_arguments_and_variables() {
         crate::support::wait_until("the server", || started.exists());
         Reply::text("Done.")
     });
-    let (world, note) = (world.with_model(&model), "a \"b\"\\\n'c' = é");
+    let (world, note) = (
+        world.with_model(&model),
+        "a \"b\"\\\n'c' = é a${b}$c $${HOME}",
+    );
     let server = json!({
         "name": "my.server",
         "command": "sh",
-        "args": ["-c", "printf %s \"$NOTE\" >part; mv part heard"],
+        "args": ["-c", "printf %s \"${NOTE}\" >part; mv part heard"],
         "env": [{"name": "NOTE", "value": note}],
     });
     let steps = json!([["session/new", {"mcpServers": [server]}], prompt("Go.")]);

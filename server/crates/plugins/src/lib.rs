@@ -42,7 +42,7 @@ mod history;
 mod instructions;
 mod jobs;
 mod language_servers;
-mod mcp;
+pub mod mcp;
 mod memory;
 mod model;
 mod plain_retry;

@@ -134,12 +134,22 @@ impl Table {
     }
 }
 
-/// `${NAME}` and `${NAME:-default}`. Anything else stays, such as a shell's `${1}`.
+/// What to write in a server's table for it to get exactly `text`.
+pub fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+/// `${NAME}`, `${NAME:-default}`, and `$${` for `${`. Anything else stays, such as a shell's `${1}`.
 fn expand(text: &str, lookup: &mut dyn FnMut(&str) -> Option<String>) -> Result<String, String> {
     let (mut done, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("${")
-        && let Some((inner, after)) = after.split_once('}')
-    {
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            (done, rest) = (done + before + "${", after);
+            continue;
+        }
+        let Some((inner, after)) = after.split_once('}') else {
+            break;
+        };
         let (name, default) = inner
             .split_once(":-")
             .map_or((inner, None), |it| (it.0, Some(it.1)));
@@ -204,7 +214,9 @@ fn variables_expand_as_in_a_shell() {
             Some("$A ${1} ${} ${A%x} ${open"),
         ),
         ("${B}", None),
+        ("$${B} ${A} $$${B} $$ $${", Some("${B} ${B} $${B} $$ ${")),
     ] {
+        assert_eq!(expand(&literal(text), &mut lookup).as_deref(), Ok(text));
         assert_eq!(
             expand(text, &mut lookup).ok().as_deref(),
             expected,

@@ -23,7 +23,7 @@ use belay_seams::*;
 use tokio::time::Instant;
 
 use config::Config;
-pub use config::MCP_JSON;
+pub use config::{MCP_JSON, literal};
 use server::{Phase, Server};
 
 /// How long after their start anything waits to learn what the servers have.
