@@ -600,7 +600,15 @@ presets?: Array<string>,
 /**
  * The workspace that it must not change, as it works in a copy of that.
  */
-original?: string | null, };
+original?: string | null,
+/**
+ * Another process started it, so it has settings of its own and inherits none.
+ */
+external?: boolean,
+/**
+ * The cap on depth in the processes above it, which holds beside its own.
+ */
+max_depth?: number | null, };
 
 export type SessionRef = { sessionId: SessionId, };
 

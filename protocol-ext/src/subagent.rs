@@ -16,6 +16,12 @@ wire! {
         /// The workspace that it must not change, as it works in a copy of that.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub original: Option<String>,
+        /// Another process started it, so it has settings of its own and inherits none.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub external: bool,
+        /// The cap on depth in the processes above it, which holds beside its own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub max_depth: Option<u32>,
     }
 
     pub struct SubagentStart {

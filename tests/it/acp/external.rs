@@ -15,6 +15,14 @@ fn belay_as_agent(model: &Model) -> String {
     )
 }
 
+/// With those that `belay sessions` leaves out.
+fn all_sessions(world: &World) -> Vec<String> {
+    let db = rusqlite::Connection::open(crate::storage::log_file(world)).unwrap();
+    let mut select = db.prepare("SELECT id FROM sessions ORDER BY key").unwrap();
+    let ids = select.query_map([], |row| row.get(0)).unwrap();
+    ids.map(Result::unwrap).collect()
+}
+
 #[test]
 fn belay_runs_belay_whose_questions_reach_the_user() {
     let write =
@@ -97,11 +105,10 @@ fn a_cancel_reaches_it() {
     let run = world.spawn(&["run", "Go.", "--approve", "all"]);
     wait_until("the agent's request", || !child.requests().is_empty());
     run.interrupt().fails(130);
-    let sessions = world.run(&["sessions", "--json"]).ok();
-    assert_eq!(sessions.lines().count(), 2);
-    for line in sessions.lines() {
-        let session: Value = serde_json::from_str(line).unwrap();
-        let events = world.events_of(session["id"].as_str().unwrap());
+    let sessions = all_sessions(&world);
+    assert_eq!(sessions.len(), 2);
+    for session in sessions {
+        let events = world.events_of(&session);
         has(json!(events.last()), "\"reason\":\"cancelled\"");
     }
     gate.open();
@@ -117,4 +124,56 @@ fn one_that_its_budget_stops_has_failed() {
     let result = world.results().remove(0);
     assert_eq!(result.code.as_deref(), Some("TOOL_FAILED"));
     has(result.text, "budget.steps");
+}
+
+#[test]
+fn a_belay_is_a_child_also_after_a_crash() {
+    let gate = Gate::default();
+    let child = Model::script([Reply::text("Never.").held(&gate)]);
+    let parent = Model::script([task("other"), Reply::text("Resumed.")]);
+    let world = World::new().with_model(&parent);
+    world.config(&belay_as_agent(&child));
+    let run = world.spawn(&["run", "Go.", "--approve", "all"]);
+    wait_until("the agent's request", || !child.requests().is_empty());
+    run.kill();
+    gate.open();
+    assert_eq!(world.run(&["sessions", "--json"]).ok().lines().count(), 1);
+    world.run(&["run", "--resume", "last"]).ok();
+    has(&parent.request(2).body, "belay stopped while the subagent");
+}
+
+#[test]
+fn the_cap_on_depth_holds_through_other_belays_and_their_own_children() {
+    let own = Reply::call("subagent", json!({"prompt": "Write it."}));
+    let mut replies = vec![task("other"), own, task("other"), task("other")];
+    replies.extend(vec![Reply::text("Done."); 4]);
+    let model = Model::script(replies);
+    let world = World::new().with_model(&model);
+    let agent = belay_as_agent(&model).replace("permissions.mode=ask", "subagents.max_depth=9");
+    world.config(&format!(
+        "permissions.mode = 'full'\nsubagents.max_depth = 3\n{agent}"
+    ));
+    world.run(&["run", "Go."]).ok();
+    has(model.request(5).texts("tool")[0], "only 3 deep");
+    let sessions = all_sessions(&world);
+    assert_eq!(sessions.len(), 4);
+    world.run(&["replay", &sessions[1]]).ok();
+}
+
+#[test]
+fn a_belay_ends_its_own_plan_mode_and_reverts_its_own_changes() {
+    let child = Model::script([
+        Reply::call("submit_plan", json!({"plan": "Write a."})),
+        Reply::call("write", json!({"path": "a", "content": "x\n"})),
+        Reply::text("Wrote it."),
+    ]);
+    let parent = Model::script([task("other"), Reply::text("Done.")]);
+    let world = World::new().with_model(&parent);
+    world.config(&belay_as_agent(&child).replace("permissions.mode=ask", "plan.first=true"));
+    let script = json!({"steps": [new(), prompt("Go.")], "answers": ["once", "once"]});
+    if play(&world, script).is_some() {
+        assert!(world.exists("a"));
+        world.run(&["revert", &all_sessions(&world)[1]]).ok();
+        assert!(!world.exists("a"));
+    }
 }

@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::{Error, ErrorCode, Result};
-use belay_protocol::SessionId;
-use belay_seams::{Agent, Agents, Store};
+use belay_protocol::{SessionId, SessionParent};
+use belay_seams::{Agent, Agents, PARENT_META, Store};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
@@ -78,8 +78,12 @@ impl Front {
         opened: &mut Option<Arc<Chat>>,
     ) -> Result<Value> {
         use acp::ClientRequest::*;
+        let mut parent = None;
         let (cwd, servers, known, replay) = match request {
-            NewSessionRequest(it) => (it.cwd, it.mcp_servers, None, false),
+            NewSessionRequest(it) => {
+                parent = parent_in(it.meta)?;
+                (it.cwd, it.mcp_servers, None, false)
+            }
             LoadSessionRequest(it) => (it.cwd, it.mcp_servers, Some(it.session_id), true),
             ResumeSessionRequest(it) => (it.cwd, it.mcp_servers, Some(it.session_id), false),
             ListSessionsRequest(it) => return self.list(link, it.cwd.as_deref()),
@@ -107,7 +111,7 @@ impl Front {
         };
         let _opening = self.opening.lock().await;
         let folder = self.folder(link, &cwd, Some(folder::servers(servers)))?;
-        let agent = self.agent(&folder, known.as_ref()).await?;
+        let agent = self.agent(&folder, known.as_ref(), parent).await?;
         let client = self.client.get().and_then(|it| it.session.as_ref());
         let notices = client.is_some_and(|it| it.notices.is_some());
         let chat = Chat::open(agent, folder, link.clone(), notices, replay).await?;
@@ -128,11 +132,16 @@ impl Front {
         }
     }
 
-    async fn agent(&self, folder: &Folder, id: Option<&acp::SessionId>) -> Result<Arc<dyn Agent>> {
+    async fn agent(
+        &self,
+        folder: &Folder,
+        id: Option<&acp::SessionId>,
+        parent: Option<SessionParent>,
+    ) -> Result<Arc<dyn Agent>> {
         let agents = folder.service::<dyn Agents>()?;
         let Some(id) = id else {
             return agents
-                .create(self.setup.preset.clone())
+                .create_for(parent, self.setup.preset.clone())
                 .await
                 .map_err(failed);
         };
@@ -210,6 +219,13 @@ impl Front {
         };
         futures::future::join_all(folders.into_iter().map(stop)).await;
     }
+}
+
+/// A client that is a belay says which of its calls the session is to work for.
+fn parent_in(meta: Option<acp::Meta>) -> Result<Option<SessionParent>> {
+    let parent = meta.and_then(|mut it| it.remove(PARENT_META));
+    let parent = parent.map(serde_json::from_value).transpose();
+    parent.map_err(|why| invalid(format!("`_meta` has a bad `{PARENT_META}`: {why}")))
 }
 
 fn capabilities() -> acp::InitializeResponse {

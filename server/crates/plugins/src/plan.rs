@@ -69,9 +69,9 @@ fn logged(session: &Session) -> Option<bool> {
     session.state(|state| state.settings.get(KEY).map(|value| value != OFF))
 }
 
-/// Only its parent can end its plan mode.
+/// Only its parent can end its plan mode. An external one's is its own.
 fn is_subagent(session: &Session) -> bool {
-    session.state(|state| state.parent.is_some())
+    session.state(|state| state.parent.as_ref().is_some_and(|it| !it.external))
 }
 
 impl Inherit for Planning {

@@ -29,7 +29,15 @@ pub type AgentResult<T> = Result<T, AgentError>;
 /// The open sessions of a workspace.
 #[async_trait]
 pub trait Agents: Send + Sync {
-    async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>>;
+    async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>> {
+        self.create_for(None, preset).await
+    }
+    /// `parent` is the session in another process that it works for, if any.
+    async fn create_for(
+        &self,
+        parent: Option<SessionParent>,
+        preset: Option<String>,
+    ) -> AgentResult<Arc<dyn Agent>>;
     /// Closing the parent does not close it; whoever made it does.
     async fn create_child(&self, child: NewChild) -> AgentResult<Arc<dyn Agent>>;
     /// Locks and repairs a session, or returns it if it is open here already. It starts no turn.

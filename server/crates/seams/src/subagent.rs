@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use belay_protocol::{ApprovalAsked, ApprovalDecided};
+use belay_protocol::{ApprovalAsked, ApprovalDecided, SessionParent};
 use tokio::sync::mpsc;
 
 use crate::{Access, CallContext, Session, ToolError};
@@ -27,9 +27,14 @@ pub trait SubagentProvider: Send + Sync {
     async fn run(&self, task: Delegation) -> Result<String, ToolError>;
 }
 
+/// The key for a [`Delegation::link`] in the `_meta` of ACP's `session/new`.
+pub const PARENT_META: &str = "belay/parent";
+
 pub struct Delegation {
     /// The parent's call, with the task's own `cancel`. In the background the task outlives it.
     pub cx: CallContext,
+    /// For an agent that is a belay to log, so that it knows its place.
+    pub link: SessionParent,
     pub prompt: String,
     /// Further messages for the agent. Close it once no more can be passed on.
     pub steers: mpsc::UnboundedReceiver<String>,

@@ -14,7 +14,7 @@ use agent_client_protocol::{
     Client, Error, Lines, UntypedMessage, is_incoming_transport_closed, on_receive_notification,
     on_receive_request,
 };
-use belay_seams::{Delegation, Pipes, json_lines};
+use belay_seams::{Delegation, PARENT_META, Pipes, json_lines};
 use belay_session::display;
 use futures::StreamExt;
 use tokio::sync::mpsc;
@@ -136,8 +136,10 @@ impl Talk {
         patience: Duration,
     ) -> Result<String, String> {
         let cancel = self.task.cx.cancel.clone();
+        let meta = acp::Meta::from_iter([(PARENT_META.into(), serde_json::json!(self.task.link))]);
+        let new = acp::NewSessionRequest::new(cwd).meta(meta);
         let opened = cancel
-            .run_until_cancelled(timeout(patience, open(link, cwd)))
+            .run_until_cancelled(timeout(patience, open(link, new)))
             .await;
         let late = |_| format!("opened no session within {patience:?}; see `start_timeout_ms`");
         let session = opened.ok_or("was cancelled")?.map_err(late)??;
@@ -220,7 +222,7 @@ impl Talk {
     }
 }
 
-async fn open(link: &Link, cwd: PathBuf) -> Result<acp::SessionId, String> {
+async fn open(link: &Link, new: acp::NewSessionRequest) -> Result<acp::SessionId, String> {
     let hello = acp::InitializeRequest::new(ProtocolVersion::V1)
         .client_info(acp::Implementation::new("belay", env!("CARGO_PKG_VERSION")));
     let answer = link
@@ -231,6 +233,6 @@ async fn open(link: &Link, cwd: PathBuf) -> Result<acp::SessionId, String> {
     if answer.protocol_version != ProtocolVersion::V1 {
         return Err("does not speak version 1 of ACP".into());
     }
-    let session = link.send_request(acp::NewSessionRequest::new(cwd));
+    let session = link.send_request(new);
     Ok(session.block_task().await.map_err(trouble)?.session_id)
 }

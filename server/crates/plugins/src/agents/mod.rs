@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use belay_kernel::{Mount, NoConfig, Plugin, Result, Scope, seams};
-use belay_protocol::{SessionFork, SessionId, SessionSet, SessionStart};
+use belay_protocol::{SessionFork, SessionId, SessionParent, SessionSet, SessionStart};
 use belay_seams::*;
 use belay_session::NO_PRESET;
 use parking_lot::Mutex;
@@ -47,10 +47,17 @@ struct Open {
 
 #[async_trait]
 impl Agents for Open {
-    async fn create(&self, preset: Option<String>) -> AgentResult<Arc<dyn Agent>> {
+    async fn create_for(
+        &self,
+        parent: Option<SessionParent>,
+        preset: Option<String>,
+    ) -> AgentResult<Arc<dyn Agent>> {
         reload(&self.scope.view()).await;
         let settings = self.settings_of(preset.as_deref())?;
         let session = self.fresh(self.scope.child(), preset)?;
+        if let Some(parent) = parent {
+            session.stage(parent);
+        }
         self.begin(session, settings)
     }
 

@@ -190,13 +190,14 @@ fn read(store: &dyn Store, listed: &FileRecord) -> StoreResult<Record> {
 
 /// The user's session that `session` is or works for, and in the second case the call there.
 /// A subagent on another machine than its parent answers for itself, as only it reaches its files.
+/// So does an external one, whose session its parent does not know.
 pub fn owner(store: &dyn Store, session: &SessionId) -> StoreResult<(SessionId, Option<Seq>)> {
     let mut found = (session.clone(), None);
     while let Some((parent, call)) = store.parent(&found.0)? {
         let mut apart = false;
         store.scan(&parent, call, &mut |event| match event.body {
             Body::SubagentStart(start) if event.parent == Some(call) => {
-                apart = start.apart;
+                apart = start.apart || start.session.is_none();
                 false
             }
             _ => true,

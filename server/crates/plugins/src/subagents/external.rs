@@ -4,16 +4,18 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use belay_protocol::Body;
+use belay_protocol::{Body, SessionParent};
 use belay_seams::*;
 use tokio::sync::mpsc;
 
 use super::family::{Ending, Report};
 use super::relay::ToUser;
+use super::{Config, link};
 use crate::tools::policy::objection;
 
 pub async fn run(
     provider: &dyn SubagentProvider,
+    config: Config,
     prompt: String,
     steers: mpsc::UnboundedReceiver<String>,
     user: ToUser,
@@ -21,6 +23,11 @@ pub async fn run(
     let (cx, id) = (user.cx.clone(), user.child.start.id);
     let mut work = pin!(provider.run(Delegation {
         cx: cx.clone(),
+        link: SessionParent {
+            external: true,
+            max_depth: Some(config.max_depth(&cx.session)),
+            ..link(&cx)
+        },
         prompt,
         steers,
         user: Arc::new(user),

@@ -26,7 +26,7 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use belay_kernel::{Mount, Order, Plugin, Result, Scope, View};
-use belay_protocol::{SessionSet, UserMessage};
+use belay_protocol::{SessionParent, SessionSet, UserMessage};
 use belay_seams::*;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -107,6 +107,27 @@ fn depth(session: &Session) -> u32 {
     session.state(|state| state.parent.as_ref().map_or(0, |it| it.depth))
 }
 
+impl Config {
+    /// The cap on depth that holds for a session.
+    fn max_depth(self, session: &Session) -> u32 {
+        let above = session.state(|state| state.parent.as_ref()?.max_depth);
+        above.unwrap_or(u32::MAX).min(self.max_depth)
+    }
+}
+
+/// What ties a child to this call, short of what it inherits in one process.
+fn link(cx: &CallContext) -> SessionParent {
+    SessionParent {
+        session: cx.session.id().clone(),
+        call: cx.seq,
+        depth: depth(&cx.session) + 1,
+        presets: Vec::new(),
+        original: None,
+        external: false,
+        max_depth: (cx.session).state(|state| state.parent.as_ref()?.max_depth),
+    }
+}
+
 /// A fact and not a part of the prompt, so that a fork's requests begin as its parent's do.
 fn role(session: &Session, config: Config) -> String {
     let Some(parent) = session.state(|state| state.parent.clone()) else {
@@ -120,7 +141,7 @@ fn role(session: &Session, config: Config) -> String {
         role +=
             " Your workspace is a private copy without .git and ignored files; change only that.";
     }
-    if parent.depth >= config.max_depth {
+    if parent.depth >= config.max_depth(session) {
         role += " You cannot start subagents.";
     }
     role

@@ -15,7 +15,7 @@ use super::account::{Account, call_line};
 use super::copy::PrivateCopy;
 use super::family::{Ending, Logged, Report};
 use super::relay::ToUser;
-use super::{Shared, depth, merge, set, ties};
+use super::{Shared, link, merge, set, ties};
 use crate::model::MODEL_KEY;
 use crate::text::counted;
 
@@ -140,11 +140,9 @@ async fn session(
     presets.extend(preset);
     let copied = copy.map(|it| it.of.root.to_string_lossy().into());
     let link = SessionParent {
-        session: parent.id().clone(),
-        call: cx.seq,
-        depth: depth(parent) + 1,
         presets,
         original: copied.or(original),
+        ..link(cx)
     };
     // A fork has all that the parent's last request had, and not the answer with this call in it.
     let fork_at = match (wanted.fork, parent.fold(|it: &Logged| it.request)?) {

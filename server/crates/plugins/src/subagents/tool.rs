@@ -96,7 +96,7 @@ impl TypedTool for SubagentTool {
                 "Give a `prompt` to start a subagent, or the `id` of one.",
             ));
         }
-        let most = self.0.config.max_depth;
+        let most = self.0.config.max_depth(&cx.session);
         if depth(&cx.session) >= most {
             let message = format!(
                 "Subagents go only {most} deep (`subagents.max_depth`). Do the task yourself."
@@ -204,7 +204,16 @@ async fn start(
     tokio::spawn(async move {
         let ending = match worker {
             Worker::Own(own) => caught(own.run(prompt, steers, user.clone())).await,
-            Worker::External(it) => caught(external::run(&*it, prompt, steers, user.clone())).await,
+            Worker::External(it) => {
+                caught(external::run(
+                    &*it,
+                    shared.config,
+                    prompt,
+                    steers,
+                    user.clone(),
+                ))
+                .await
+            }
         };
         let ending = ending.unwrap_or_else(|panic| Err(ToolError::failed(panic)));
         drop(place);
