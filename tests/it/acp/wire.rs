@@ -51,3 +51,33 @@ fn bad_frames_are_answered_and_the_end_of_input_ends_everything() {
     wait_until("the command's end", || !runs(&sleep));
     assert_eq!(world.data("turn/end")[0]["reason"], "cancelled");
 }
+
+#[test]
+fn a_clients_servers_stop_with_the_last_session_that_has_them() {
+    let world = World::new().with_model(&Model::script([]));
+    let mut server = Running::start(world.command(&["acp"]).stdin(Stdio::piped()));
+    let (mut input, mut id) = (server.child.stdin.take().unwrap(), 0);
+    let mut ask = |method: &str, params: Value| {
+        id += 1;
+        let message = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        writeln!(input, "{message}").unwrap();
+        answer(&server, id)["result"]["sessionId"].clone()
+    };
+    let [first, second] = [602, 603].map(|it| format!("{it}.{}", std::process::id()));
+    let with = |time: &str, session: &Value| {
+        let sleep = json!({"name": "s", "command": "sleep", "args": [time], "env": []});
+        json!({"cwd": world.workspace, "mcpServers": [sleep], "sessionId": session})
+    };
+    let sleeps = |time: &str| runs(&format!("sleep {time}"));
+    ask("initialize", json!({"protocolVersion": 1}));
+    let [a, b] = [(); 2].map(|()| ask("session/new", with(&first, &Value::Null)));
+    wait_until("the first server", || sleeps(&first));
+    ask("session/close", json!({"sessionId": a}));
+    assert!(sleeps(&first));
+    ask("session/resume", with(&second, &b));
+    wait_until("the change", || sleeps(&second) && !sleeps(&first));
+    ask("session/close", json!({"sessionId": b}));
+    wait_until("the second server's end", || !sleeps(&second));
+    drop(input);
+    server.wait().ok();
+}

@@ -18,7 +18,7 @@ use crate::{Link, acp, failed, prompt, settings};
 pub struct Chat {
     pub id: acp::SessionId,
     pub agent: Arc<dyn Agent>,
-    folder: Arc<Folder>,
+    pub folder: Arc<Folder>,
     out: Outbox,
     flushes: mpsc::UnboundedSender<Flush>,
     /// Of the prompts since the last cancel.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agent_client_protocol::Result;
 use belay_kernel::{Scope, Seam};
-use belay_seams::{AskedEditor, async_trait};
+use belay_seams::{Agents, AskedEditor, async_trait};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
@@ -68,6 +68,13 @@ impl Folder {
             tree,
             files,
         })
+    }
+
+    pub async fn stop(&self) {
+        if let Ok(agents) = self.service::<dyn Agents>() {
+            agents.shutdown().await;
+        }
+        self.tree.clear().await;
     }
 
     /// Lets go of the view at once, as unloading waits for views.

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::chat::Chat;
 use crate::folder::{self, Folder, Servers, Setup};
-use crate::{Link, acp, failed, invalid, settings};
+use crate::{GRACE, Link, acp, failed, invalid, settings};
 
 pub struct Front {
     setup: Setup,
@@ -23,7 +23,7 @@ pub struct Front {
     /// A failure is not kept, so mending the configuration is enough.
     folders: Mutex<Vec<Arc<Folder>>>,
     chats: Mutex<HashMap<acp::SessionId, Arc<Chat>>>,
-    /// Sessions open and close one at a time.
+    /// Sessions and folders open and close one at a time.
     opening: tokio::sync::Mutex<()>,
 }
 
@@ -86,11 +86,15 @@ impl Front {
             }
             LoadSessionRequest(it) => (it.cwd, it.mcp_servers, Some(it.session_id), true),
             ResumeSessionRequest(it) => (it.cwd, it.mcp_servers, Some(it.session_id), false),
-            ListSessionsRequest(it) => return self.list(link, it.cwd.as_deref()),
+            ListSessionsRequest(it) => {
+                let _opening = self.opening.lock().await;
+                return self.list(link, it.cwd.as_deref());
+            }
             CloseSessionRequest(it) => {
                 let _opening = self.opening.lock().await;
                 self.chat(&it.session_id)?;
                 self.close(&it.session_id).await;
+                self.stop_unused().await;
                 return json(acp::CloseSessionResponse::new());
             }
             SetSessionModeRequest(it) => {
@@ -110,12 +114,19 @@ impl Front {
             _ => return Err(Error::method_not_found()),
         };
         let _opening = self.opening.lock().await;
-        let folder = self.folder(link, &cwd, Some(folder::servers(servers)))?;
-        let agent = self.agent(&folder, known.as_ref(), parent).await?;
-        let client = self.client.get().and_then(|it| it.session.as_ref());
-        let notices = client.is_some_and(|it| it.notices.is_some());
-        let chat = Chat::open(agent, folder, link.clone(), notices, replay).await?;
-        self.chats.lock().insert(chat.id.clone(), chat.clone());
+        let chat = async {
+            let folder = self.folder(link, &cwd, Some(folder::servers(servers)))?;
+            let agent = self.agent(&folder, known.as_ref(), parent).await?;
+            let client = self.client.get().and_then(|it| it.session.as_ref());
+            let notices = client.is_some_and(|it| it.notices.is_some());
+            let chat = Chat::open(agent, folder, link.clone(), notices, replay).await?;
+            self.chats.lock().insert(chat.id.clone(), chat.clone());
+            Ok::<_, Error>(chat)
+        };
+        let chat = chat.await;
+        // Its own folder if it failed, and the one that it has left if it moved.
+        self.stop_unused().await;
+        let chat = chat?;
         let session = opened.insert(chat.clone()).agent.session();
         let (modes, options) = (settings::modes(session), settings::options(session));
         match known {
@@ -210,14 +221,16 @@ impl Front {
         let _opening = self.opening.lock().await;
         let chats = std::mem::take(&mut *self.chats.lock());
         chats.into_values().for_each(|chat| chat.cancel());
-        let folders = std::mem::take(&mut *self.folders.lock());
-        let stop = |folder: Arc<Folder>| async move {
-            if let Ok(agents) = folder.service::<dyn Agents>() {
-                agents.shutdown().await;
-            }
-            folder.tree.clear().await;
-        };
-        futures::future::join_all(folders.into_iter().map(stop)).await;
+        self.stop_unused().await;
+    }
+
+    /// Takes down the trees in which no session is open, and with them their servers.
+    async fn stop_unused(&self) {
+        let used = Vec::from_iter(self.chats.lock().values().map(|it| it.folder.clone()));
+        let is_unused = |folder: &mut Arc<Folder>| !used.iter().any(|it| Arc::ptr_eq(it, folder));
+        let unused = Vec::from_iter(self.folders.lock().extract_if(.., is_unused));
+        let stops = futures::future::join_all(unused.iter().map(|it| it.stop()));
+        _ = tokio::time::timeout(GRACE, stops).await;
     }
 }
 

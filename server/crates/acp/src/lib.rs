@@ -29,7 +29,7 @@ use front::Front;
 
 type Link = ConnectionTo<Client>;
 
-/// How long turns and plugins have to end once the client has gone.
+/// How long turns and plugins have to end once the client has left them.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// Serves one client until its input ends, and then cancels all turns.
