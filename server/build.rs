@@ -2,7 +2,8 @@
 //!
 //! The functions that every run needs go side by side. The kernel maps a program in large pieces,
 //! so scattered ones bring most of the binary into memory, and slow its start.
-//! `tests/bench/hot_code.py` writes the list, and a stale one costs nothing but that gain.
+//! `tests/bench/hot_code.py` lists how their names begin, with `?` in place of the crates' hashes.
+//! A stale list costs nothing but that gain.
 
 use std::path::Path;
 use std::process::Command;

@@ -1,4 +1,4 @@
-"""Lists the functions that common work runs: python3 hot_code.py BELAY > server/hot-code.txt
+"""Lists how the hot functions' names begin: python3 hot_code.py BELAY > server/hot-code.txt
 
 The linker puts them side by side (see server/build.rs). The binary must be a release build with
 its symbols (CARGO_PROFILE_RELEASE_STRIP=none). It needs nm, and a valgrind that knows openat2.
@@ -14,13 +14,11 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from model import Call, Json, Model, Text
 
-# What the kernel maps around a page that is needed. A name without its hash stands for all
-# instances of a generic function, and is left out if they are larger than what it would save.
-WINDOW = 64 << 10
 READ = Call("read", {"path": "AGENTS.md"})
 CHANGES = [
     Call("write", {"path": "a.txt", "content": "some words\n" * 500 + "last\n"}),
@@ -30,7 +28,22 @@ CHANGES = [
 
 
 def stem(symbol: str) -> str:
-    return re.sub(r"(17h[0-9a-f]{16}E)?(\.llvm\.\d+|\.\d+)?$", "", symbol)
+    """A crate's hash depends on the compiler and on where the source came from, so any will do."""
+    symbol = re.sub(r"(\.llvm\.\d+|\.\d+)$", "", symbol)
+    return re.sub(r"(?<=Cs)[0-9A-Za-z]{10,11}(?=_\d)", lambda it: "?" * len(it[0]), symbol)
+
+
+def beginnings(names: Iterable[str], wanted: set[str], allowed: set[str]) -> list[str]:
+    """The shortest that cover all `wanted` names, and no name that is not `allowed`."""
+    ordered, lengths = sorted(names), Counter[str]()
+    for direction in (ordered, reversed(ordered)):
+        other = ""
+        for name in direction:
+            if name not in allowed:
+                other = name
+            elif name in wanted:
+                lengths[name] = max(lengths[name], len(os.path.commonprefix([name, other])) + 1)
+    return sorted({name[:length] for name, length in lengths.items()})
 
 
 def frame(method: str, params: Json, number: int | None = None) -> bytes:
@@ -101,12 +114,12 @@ def main() -> None:
             sizes[stem(parts[3])] += int(parts[1], 16)
     with tempfile.TemporaryDirectory() as folder:
         for ran in traces(belay, Path(folder)):
-            used = Counter(map(stem, ran))
+            used = set(map(stem, ran))
             # The sandbox's part of the worker, which no trace has.
             used.update(name for name in sizes if "10subprocess6worker" in name)
-            group = {name for name in used if 0 < sizes[name] <= used[name] * WINDOW} - placed
+            group = (used & sizes.keys()) - placed
             placed |= group
-            print(*sorted(group), "", sep="\n")
+            print(*beginnings(sizes, group, placed), "", sep="\n")
             total = sum(sizes[name] for name in group) >> 10
             print(f"{len(group)} names, {total} KB", file=sys.stderr)
 
