@@ -9,9 +9,10 @@ use belay_protocol::FailureKind::{Refused, Transient, Unreachable};
 use belay_seams::{Answer, Decoder, Deltas, ModelError};
 use belay_session::RequestBody;
 use bytes::Bytes;
-use futures::{FutureExt, Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use http_body::{Frame, SizeHint};
 use reqwest::{Response, Url, header};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::client::Client;
 use crate::http_client::{CONNECT_TIMEOUT, root_cause};
@@ -20,6 +21,8 @@ use crate::provider_error;
 const MAX_EVENT_BYTES: usize = 16 << 20;
 const MAX_STREAM_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// In pieces, which are mostly one event each.
+const READ_AHEAD: usize = 64;
 
 impl Client {
     pub async fn stream(
@@ -79,15 +82,7 @@ impl Client {
         if !response.status().is_success() || no_stream {
             return Err(refusal(response).await);
         }
-        let mut body = reqwest::Body::from(response);
-        let pieces =
-            stream::poll_fn(move |cx| http_body::Body::poll_frame(Pin::new(&mut body), cx)).map(
-                |frame| match frame {
-                    Ok(frame) => Ok(frame.into_data().unwrap_or_default()),
-                    Err(error) => Err(std::io::Error::other(root_cause(&error))),
-                },
-            );
-        decode(pieces, decoder, deltas).await
+        decode(pieces_of(response), decoder, deltas).await
     }
 
     /// The status that a GET is answered with.
@@ -103,6 +98,28 @@ impl Client {
         let response = request.send().await.map_err(|error| root_cause(&error))?;
         Ok(response.status().as_u16())
     }
+}
+
+/// The connection hands over one piece each time that its reader is woken, and waking a turn is
+/// costly. So a small task reads ahead, and the turn takes all that has come once that one waits.
+fn pieces_of(mut response: Response) -> impl Stream<Item = std::io::Result<Bytes>> {
+    let (sender, receiver) = tokio::sync::mpsc::channel(READ_AHEAD);
+    let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Some(piece) = response.chunk().await.transpose() {
+            let piece = piece.map_err(|error| std::io::Error::other(root_cause(&error)));
+            let failed = piece.is_err();
+            if sender.send(piece).await.is_err() || failed {
+                break;
+            }
+        }
+    }));
+    let batches = stream::unfold((receiver, reader), |(mut receiver, reader)| async {
+        tokio::task::yield_now().await;
+        let mut batch = Vec::new();
+        let count = receiver.recv_many(&mut batch, READ_AHEAD).await;
+        (count > 0).then(|| (stream::iter(batch), (receiver, reader)))
+    });
+    batches.flatten()
 }
 
 async fn refusal(mut response: Response) -> ModelError {
@@ -162,7 +179,6 @@ pub async fn decode(
     }
     // The connection is kept for the next request only if its body is read to the end.
     tokio::task::yield_now().await;
-    let _ = events.next().now_or_never();
     decoder.finish()
 }
 

@@ -23,7 +23,8 @@ struct Chunk<'a> {
 
 #[derive(Deserialize)]
 struct Choice {
-    delta: Option<Delta>,
+    /// Boxed, as each layer of the parser would copy it.
+    delta: Option<Box<Delta>>,
     finish_reason: Option<String>,
 }
 
@@ -107,7 +108,7 @@ impl Decoder for ChatDecoder {
             choice
                 .delta
                 .into_iter()
-                .for_each(|delta| self.delta(delta, deltas));
+                .for_each(|delta| self.delta(*delta, deltas));
         }
         Ok(false)
     }
